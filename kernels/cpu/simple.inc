@@ -1,0 +1,1 @@
+// The simple primitives. See kernels/list.inc.

@@ -1,0 +1,1 @@
+// Products and attention. See kernels/list.inc.

@@ -1,0 +1,23 @@
+// A family of product kernels, and the packed layout that they share. A weight belongs to the first
+// family that accepts it, for good.
+#ifndef BROLLY_PRIMS_PRODUCT_FAMILY_H_
+#define BROLLY_PRIMS_PRODUCT_FAMILY_H_
+
+#include "kernels/args/product.h"
+#include "src/prims/emitter.h"
+
+typedef struct brolly_product_family_t {
+  bool (*accepts)(const brolly_target_t* target, const brolly_weight_format_t* format);
+  // Cannot overflow, given BROLLY_MAX_WEIGHT_EXTENT.
+  int64_t (*packed_bytes)(const brolly_target_t* target, const brolly_weight_format_t* format);
+  brolly_status_t (*emit_pack)(brolly_emitter_t* emitter, const brolly_pack_t* pack);
+  brolly_status_t (*emit_product)(brolly_emitter_t* emitter, const brolly_product_t* product);
+  brolly_status_t (*emit_lookup)(brolly_emitter_t* emitter, const brolly_lookup_t* lookup);
+} brolly_product_family_t;
+
+// In order of preference. The last two accept every format, on a GPU and on the CPU.
+extern const brolly_product_family_t brolly_product_nvidia;
+extern const brolly_product_family_t brolly_product_portable;
+extern const brolly_product_family_t brolly_product_cpu;
+
+#endif  // BROLLY_PRIMS_PRODUCT_FAMILY_H_
