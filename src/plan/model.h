@@ -1,0 +1,56 @@
+// A graph with its weights on one device. Any number of threads may run it at once.
+#ifndef BROLLY_PLAN_MODEL_H_
+#define BROLLY_PLAN_MODEL_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "src/base/status.h"
+
+typedef struct brolly_device_t brolly_device_t;
+typedef struct brolly_queue_t brolly_queue_t;
+
+typedef struct brolly_model_t brolly_model_t;
+// One run, from its submission to its end.
+typedef struct brolly_run_t brolly_run_t;
+
+// A dense tensor of the type that the graph declares.
+typedef struct brolly_run_input_t {
+  const void* data;  // may be NULL if the tensor is empty
+  const int64_t* dims;
+  size_t rank;
+  // In host memory, pinned or not, and final: a GPU model copies it while submitting. Otherwise it
+  // is in the device's memory and final in queue order. A CPU model ignores this.
+  bool on_host;
+} brolly_run_input_t;
+
+// Provides the device memory of output `index`. Called once for each output while submitting. It
+// may return the memory of an input only for a cache that attention extends in place.
+typedef brolly_status_t (*brolly_run_allocate_t)(void* context, size_t index, const int64_t* dims,
+                                                 size_t rank, void** out_data);
+
+typedef struct brolly_run_request_t {
+  brolly_queue_t* queue;             // of the model's device
+  const brolly_run_input_t* inputs;  // one for each input of the graph
+  brolly_run_allocate_t allocate_output;
+  void* context;
+} brolly_run_request_t;
+
+// Accepts NULL. Every run must have been finished or detached; waits for detached ones.
+void brolly_model_destroy(brolly_model_t* model);
+
+// Enqueues a run. Waits for the queue only if a shape depends on data in device memory. On success,
+// end the run with exactly one of the two calls below; on failure nothing is left in flight. The
+// model stays usable after any error but a lost device.
+brolly_status_t brolly_model_submit(brolly_model_t* model, const brolly_run_request_t* request,
+                                    brolly_run_t** out_run);
+
+// Call after waiting for the queue. Returns the bad data that a kernel met, with the node's name.
+brolly_status_t brolly_run_finish(brolly_run_t* run);
+
+// Ends a run that may still be in flight, without waiting. Bad data that it meets is returned by
+// the model's next run on that queue.
+void brolly_run_detach(brolly_run_t* run);
+
+#endif  // BROLLY_PLAN_MODEL_H_
