@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.22)
+project(brolly VERSION 0.1.0 LANGUAGES C)
+
+option(BROLLY_WITH_CUDA "Build the CUDA backend" ON)
+option(BROLLY_WITH_HIP "Build the HIP backend" ON)
+option(BROLLY_BUILD_TESTS "Build the tests, examples and benchmarks" ON)
+set(BROLLY_CHIPS all CACHE STRING "Chips to build GPU code for: a list, `all`, or empty")
+set(BROLLY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_CXX_FLAGS_RELEASE -O2)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+add_compile_definitions(_GNU_SOURCE)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+if(BROLLY_SANITIZE)
+  add_compile_options(-fsanitize=${BROLLY_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -gline-tables-only -O1)
+  add_link_options(-fsanitize=${BROLLY_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/kernels.cmake)
+include(cmake/library.cmake)
+
+if(BROLLY_BUILD_TESTS)
+  enable_testing()
+  include(cmake/testing.cmake)
+  file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt examples/CMakeLists.txt
+       bench/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

@@ -1,0 +1,124 @@
+# Compiles each kernels/gpu/<family>/<unit>.cu for each chip, and sets BROLLY_IMAGE_TABLE to a
+# generated C file that embeds the results behind the table of kernels/images.h.
+
+# sm_80 also serves sm_86 to sm_89. compute_90 is PTX, for chips later than those listed.
+set(nvidia_chips sm_75 sm_80 sm_90 sm_100 sm_120 compute_90)
+set(amd_chips gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1200
+    gfx1201 gfx9-4-generic gfx10-3-generic gfx11-generic gfx12-generic)
+
+string(REGEX REPLACE "[ ,]+" ";" chips "${BROLLY_CHIPS}")
+if(chips STREQUAL "all")
+  set(chips ${nvidia_chips} ${amd_chips})
+endif()
+list(REMOVE_DUPLICATES chips)
+foreach(chip IN LISTS chips)
+  if(NOT chip IN_LIST nvidia_chips AND NOT chip IN_LIST amd_chips)
+    list(JOIN nvidia_chips " " nvidia)
+    list(JOIN amd_chips " " amd)
+    message(FATAL_ERROR "BROLLY_CHIPS holds ${chip}. The chips are: ${nvidia} ${amd}.")
+  endif()
+endforeach()
+if(NOT BROLLY_WITH_CUDA)
+  list(REMOVE_ITEM chips ${nvidia_chips})
+endif()
+if(NOT BROLLY_WITH_HIP)
+  list(REMOVE_ITEM chips ${amd_chips})
+endif()
+set(BROLLY_BUILT_CHIPS ${chips})
+
+if(chips)
+  find_program(BROLLY_CLANG clang-22 HINTS ${BROLLY_DEPS}/llvm/bin)
+  brolly_require(BROLLY_CLANG "clang 22, which compiles the GPU kernels")
+  find_program(BROLLY_ZSTD zstd)
+  brolly_require(BROLLY_ZSTD "the zstd program")
+endif()
+if(chips MATCHES "sm_|compute_")
+  file(GLOB ptxas_folders ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/cuda_nvcc/bin)
+  find_program(BROLLY_PTXAS ptxas HINTS ${ptxas_folders})
+  brolly_require(BROLLY_PTXAS "ptxas 12.8 or newer (the nvidia-cuda-nvcc-cu12 wheel)")
+endif()
+
+set(kernel_flags -std=c++17 -ffreestanding -fno-strict-aliasing -O3 --cuda-device-only -nogpuinc
+    -nogpulib -Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers
+    -I${PROJECT_SOURCE_DIR})
+
+# Sets `commands` to what turns `source` into `image`, and leaves the assembly beside it to read.
+# ptxas and lld refuse undefined symbols.
+function(brolly_kernel_commands chip source image)
+  set(clang ${BROLLY_CLANG} ${kernel_flags})
+  if(chip IN_LIST amd_chips)
+    # HIP 6.0 reads version 5, but generic targets need 6.
+    set(version 5)
+    if(chip MATCHES generic)
+      set(version 6)
+    endif()
+    list(APPEND clang -x hip --offload-arch=${chip} --no-gpu-bundle-output
+         -mcode-object-version=${version} ${source})
+    # clang's driver drops -MD from a HIP device compilation, so its front end is asked directly.
+    set(commands
+        COMMAND ${clang} -E -o ${image}.i -Xclang -dependency-file -Xclang ${image}.d
+        -Xclang -MT -Xclang ${image}.zst
+        COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${clang} -S -o ${image}.s
+        COMMAND ${BROLLY_CLANG} --target=amdgcn-amd-amdhsa -mcpu=${chip} -nogpulib
+        -mcode-object-version=${version} -Wl,--no-undefined ${image}.s -o ${image} PARENT_SCOPE)
+    return()
+  endif()
+
+  string(REPLACE sm_90 sm_90a target ${chip})
+  string(REPLACE compute_ sm_ target ${target})
+  # The lowest PTX version that knows the chip, so that the oldest drivers can read it.
+  set(ptx 80)
+  if(chip MATCHES "sm_1..")
+    set(ptx 87)
+  endif()
+  # A toolkit that clang finds would raise the PTX version.
+  set(commands COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${clang} -x cuda --cuda-gpu-arch=${target}
+      --cuda-feature=+ptx${ptx} --cuda-path=/none -MD -MF ${image}.d -MT ${image}.zst
+      -S ${source} -o ${image}.ptx)
+  set(assemble COMMAND ${BROLLY_PTXAS} -arch=${target} ${image}.ptx -o ${image})
+  if(chip MATCHES compute_)
+    list(APPEND commands ${assemble} -O0 COMMAND ${CMAKE_COMMAND} -E copy ${image}.ptx ${image})
+  else()
+    list(APPEND commands ${assemble} --warn-on-spills)
+  endif()
+  set(commands ${commands} PARENT_SCOPE)
+endfunction()
+
+set(images "")
+set(BROLLY_IMAGE_DATA "")
+set(BROLLY_IMAGE_ROWS "")
+foreach(chip IN LISTS chips)
+  if(chip IN_LIST amd_chips)
+    set(families portable amd)
+  elseif(chip STREQUAL sm_90)
+    set(families portable nvidia hopper)
+  else()
+    set(families portable nvidia)
+  endif()
+  set(folder ${PROJECT_BINARY_DIR}/kernels/${chip})
+  file(MAKE_DIRECTORY ${folder})
+  foreach(family IN LISTS families)
+    file(GLOB units CONFIGURE_DEPENDS kernels/gpu/${family}/*.cu)
+    foreach(source IN LISTS units)
+      cmake_path(GET source STEM unit)
+      set(image ${folder}/${family}_${unit})
+      brolly_kernel_commands(${chip} ${source} ${image})
+      add_custom_command(OUTPUT ${image}.zst ${commands}
+        COMMAND ${BROLLY_ZSTD} -q -f -12 ${image} -o ${image}.zst
+        # zstd gives its output the time of its input.
+        COMMAND ${CMAKE_COMMAND} -E touch ${image}.zst
+        BYPRODUCTS ${image} DEPENDS ${source} DEPFILE ${image}.d
+        COMMENT "Compiling ${family}/${unit}.cu for ${chip}" VERBATIM)
+      list(APPEND images ${image}.zst)
+      string(MAKE_C_IDENTIFIER brolly_image_${chip}_${family}_${unit} symbol)
+      string(APPEND BROLLY_IMAGE_DATA
+             "EMBED(${symbol}, \"kernels/${chip}/${family}_${unit}.zst\")\n")
+      string(APPEND BROLLY_IMAGE_ROWS
+             "    {\"${chip}\", \"${family}\", \"${unit}\", ${symbol}, ${symbol}_end},\n")
+    endforeach()
+  endforeach()
+endforeach()
+
+set(BROLLY_IMAGE_TABLE ${PROJECT_BINARY_DIR}/kernels/images.c)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/images.c.in ${BROLLY_IMAGE_TABLE} @ONLY)
+set_source_files_properties(${BROLLY_IMAGE_TABLE} PROPERTIES OBJECT_DEPENDS "${images}")
