@@ -59,7 +59,7 @@ function(brolly_kernel_commands chip source image)
         COMMAND ${clang} -E -o ${image}.i -Xclang -dependency-file -Xclang ${image}.d
         -Xclang -MT -Xclang ${image}.zst
         COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${clang} -S -o ${image}.s
-        COMMAND ${BROLLY_CLANG} --target=amdgcn-amd-amdhsa -mcpu=${chip} -nogpulib
+        COMMAND ${BROLLY_CLANG} --target=amdgcn-amd-amdhsa -mcpu=${chip}
         -mcode-object-version=${version} -Wl,--no-undefined ${image}.s -o ${image} PARENT_SCOPE)
     return()
   endif()
