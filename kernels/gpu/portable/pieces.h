@@ -1,0 +1,110 @@
+// Rows as pieces of eight elements, which move in 16-byte accesses wherever the address allows.
+#ifndef BROLLY_KERNELS_GPU_PORTABLE_PIECES_H_
+#define BROLLY_KERNELS_GPU_PORTABLE_PIECES_H_
+
+#include "kernels/args/portable.h"
+#include "kernels/gpu/arch.h"
+
+#define NO_UNROLL _Pragma("nounroll")
+
+constexpr int THREADS = BROLLY_PORTABLE_THREADS;
+constexpr int WAVES = THREADS / WAVE_SIZE;
+constexpr int PIECE = BROLLY_PIECE;
+
+template <typename T, int N>
+using Vector = T __attribute__((ext_vector_type(N)));
+
+template <typename T>
+using Piece = Vector<T, PIECE>;
+
+template <typename I>
+DEVICE I divide_up(I a, I b) {
+  return (a + b - 1) / b;
+}
+
+DEVICE bool is_aligned(const void* address) {
+  return (uintptr_t)address % 16 == 0;
+}
+
+// A piece of fp32 is two accesses, so it too needs an alignment of only 16 bytes.
+DEVICE half8 load_aligned(const half* at) {
+  return *(const half8*)at;
+}
+
+DEVICE float8 load_aligned(const float* at) {
+  const float4* halves = (const float4*)at;
+  return __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7);
+}
+
+DEVICE void store_aligned(half* at, half8 piece) {
+  *(half8*)at = piece;
+}
+
+DEVICE void store_aligned(float* at, float8 piece) {
+  ((float4*)at)[0] = piece.lo;
+  ((float4*)at)[1] = piece.hi;
+}
+
+// Reads the first `count` elements, any number, and gives zero for the rest. The slow path rotates
+// the piece, because indexing it would move it from registers to memory.
+template <typename T>
+DEVICE Piece<T> load_piece(const T* at, int count) {
+  if (__builtin_expect(count >= PIECE && is_aligned(at), 1)) return load_aligned(at);
+  Piece<T> piece = 0;
+  NO_UNROLL for (int i = min(count, PIECE) - 1; i >= 0; --i) {
+    piece = piece.s70123456;
+    piece[0] = at[i];
+  }
+  return piece;
+}
+
+template <typename T>
+DEVICE void store_piece(T* at, int count, Piece<T> piece) {
+  if (__builtin_expect(count >= PIECE && is_aligned(at), 1)) return store_aligned(at, piece);
+  NO_UNROLL for (int i = 0; i < min(count, PIECE); ++i) {
+    at[i] = piece[0];
+    piece = piece.s12345670;
+  }
+}
+
+template <typename T>
+DEVICE float8 load_floats(const T* at, int count) {
+  return CONVERT(float8, load_piece(at, count));
+}
+
+template <typename T>
+DEVICE void store_floats(T* at, int count, float8 values) {
+  store_piece(at, count, CONVERT(Piece<T>, values));
+}
+
+// The arithmetic and the weight loads that every GPU has. A family may offer better ones.
+struct PlainInstructions {
+  template <typename V>
+  DEVICE float dot(V a, V b, float sum) {
+    UNROLL for (int i = 0; i < PIECE; ++i) sum += (float)a[i] * (float)b[i];
+    return sum;
+  }
+
+  DEVICE uint4 load_once(const uint4* at) {
+    return *at;
+  }
+};
+
+// The sum of the squares of a row's pieces `first`, `first + step` and so on.
+template <typename T>
+DEVICE float sum_squares(const T* row, int size, int first, int step) {
+  float sum = 0;
+  NO_UNROLL for (int column = first * PIECE; column < size; column += step * PIECE) {
+    float8 values = load_floats(row + column, size - column);
+    sum = PlainInstructions::dot(values, values, sum);
+  }
+  return sum;
+}
+
+// Over each aligned team of lanes, a power of two. Needs every lane of the wave.
+DEVICE float team_sum(float value, int team) {
+  NO_UNROLL for (int mask = team / 2; mask; mask /= 2) value += shuffle_xor(value, mask);
+  return value;
+}
+
+#endif  // BROLLY_KERNELS_GPU_PORTABLE_PIECES_H_

@@ -1,0 +1,50 @@
+// What comes before and after the sums of a product, a piece at a time.
+#ifndef BROLLY_KERNELS_GPU_PORTABLE_PRODUCT_STEPS_H_
+#define BROLLY_KERNELS_GPU_PORTABLE_PRODUCT_STEPS_H_
+
+#include "kernels/gpu/epilogue.h"
+#include "kernels/gpu/portable/pieces.h"
+
+// The whole block finds the factor that gives a row of x a mean square of 1. `sums` is shared
+// memory for WAVES values, which must not be written again before the next barrier.
+template <typename T>
+DEVICE float norm_factor(const brolly_product_t& p, const T* row, float* sums) {
+  float sum = wave_sum(sum_squares(row, p.format.k, thread_index(), THREADS));
+  if (lane_index() == 0) sums[wave_index()] = sum;
+  block_barrier();
+  sum = 0;
+  UNROLL for (int wave = 0; wave < WAVES; ++wave) sum += sums[wave];
+  return inverse_sqrt(sum / (float)p.format.k + p.norm_epsilon);
+}
+
+// A piece of the product's left side: x, normalised if the product asks for it.
+template <typename T>
+DEVICE Piece<T> load_input(const brolly_product_t& p, const T* row, int column, float factor) {
+  int count = p.format.k - column;
+  Piece<T> piece = load_piece(row + column, count);
+  if (!p.norm_weight) return piece;
+  float8 weights = load_floats((const T*)p.norm_weight + column, count);
+  return CONVERT(Piece<T>, CONVERT(float8, piece) * factor * weights);
+}
+
+// store_output for the eight columns from `column` on, or as many of them as exist.
+template <typename T>
+DEVICE void store_outputs(const brolly_product_t& p, int64_t row, int column, float8 sums,
+                          float8 ups) {
+  int count = p.format.n - column;
+  int64_t at = row * p.format.n + column;
+  if (p.bias) sums += load_floats((const T*)p.bias + column, count);
+  if (p.activation != BROLLY_ACTIVATION_NONE) {
+    UNROLL for (int i = 0; i < PIECE; ++i) sums[i] = activate(p.activation, sums[i]);
+  }
+  if (p.format.gated) sums *= ups;
+  if (p.residual) sums += load_floats((const T*)p.residual + at, count);
+  store_floats((T*)p.y + at, count, sums);
+}
+
+// Where a row of one split starts among the partial sums.
+DEVICE int64_t partial_offset(const brolly_product_t& p, int split, int64_t row) {
+  return (split * p.m + row) * (p.format.gated ? 2 * p.format.n : p.format.n);
+}
+
+#endif  // BROLLY_KERNELS_GPU_PORTABLE_PRODUCT_STEPS_H_
