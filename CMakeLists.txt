@@ -33,6 +33,7 @@ include(cmake/library.cmake)
 if(BROLLY_BUILD_TESTS)
   enable_testing()
   include(cmake/testing.cmake)
+  include(cmake/pytest.cmake)
   file(GLOB lists CONFIGURE_DEPENDS tests/*/CMakeLists.txt examples/CMakeLists.txt
        bench/CMakeLists.txt)
   foreach(list IN LISTS lists)

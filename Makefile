@@ -1,0 +1,61 @@
+# The front door of a checkout. docs/building.md describes the targets.
+CHIPS ?= all
+CMAKE_OPTIONS ?=
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT ?= Why is the sky blue?
+
+TEST_CHIPS := sm_90 gfx942 gfx1151
+JOBS := $(shell nproc)
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
+
+# $(call configure,FOLDER,CHIPS,OPTIONS)
+configure = CC=clang-22 CXX=clang++-22 cmake -S . -B $(1) -G Ninja --log-level=WARNING \
+	-DBROLLY_CHIPS="$(2)" $(3) $(CMAKE_OPTIONS)
+build = cmake --build $(1) -j $(JOBS)
+ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+
+.PHONY: all run test test-full stress lint clean test-tools test-build
+.NOTPARALLEL:
+
+all: test-tools
+	$(call configure,build,$(CHIPS))
+	$(call build,build)
+
+# A library with no GPU code can already tell which chips are present.
+run:
+	tools/bootstrap
+	test -f build/libbrolly.so || { $(call configure,build,) && $(call build,build) -t brolly; }
+	chips=$$(python3 tools/present_chips.py build/libbrolly.so) && $(call configure,build,$$chips)
+	$(call build,build) -t brolly
+	brolly chat "$$MODEL" --prompt "$$PROMPT"
+run: export MODEL := $(MODEL)
+run: export PROMPT := $(PROMPT)
+
+test: lint
+	$(call ctest,build) -LE 'slow|stress'
+	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=address$(,)undefined)
+	$(call build,build-asan)
+	$(call ctest,build-asan) -LE 'slow|stress'
+	$(call configure,build-tsan,$(TEST_CHIPS),-DBROLLY_SANITIZE=thread)
+	$(call build,build-tsan)
+	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
+, := ,
+
+test-full: test all
+	$(call ctest,build) -L slow
+
+stress: test-build
+	$(call ctest,build) -L stress
+
+lint: test-build
+	tools/lint
+
+clean:
+	rm -rf build build-*
+
+test-tools:
+	tools/bootstrap test
+
+test-build: test-tools
+	$(call configure,build,$(TEST_CHIPS))
+	$(call build,build)
