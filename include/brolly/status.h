@@ -27,6 +27,13 @@ typedef enum brolly_code_t {
   BROLLY_DRIVER_ERROR = 8,
   BROLLY_DEVICE_LOST = 9,
   BROLLY_INTERNAL = 10,
+  BROLLY_TIMED_OUT = 11,
+  BROLLY_CANCELLED = 12,
+  BROLLY_WOULD_BLOCK = 13,
+  BROLLY_WRONG_DEVICE = 14,
+  BROLLY_WRONG_USAGE = 15,
+  BROLLY_ACCESS_DENIED = 16,
+  BROLLY_INVALID_STATE = 17,
 } brolly_code_t;
 
 // NULL means success. The receiver of any other status owns it and ends it with

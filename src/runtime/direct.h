@@ -1,0 +1,68 @@
+// The engine's and the plugin's way onto a device: raw addresses, no semaphores, no bookkeeping.
+//
+// A call on a queue goes straight to its stream, after all that was submitted to it before. On the
+// CPU it runs on the caller's thread and has ended on return. The caller keeps memory alive until
+// the queue has finished with it. Sizes of zero are fine.
+#ifndef BROLLY_RUNTIME_DIRECT_H_
+#define BROLLY_RUNTIME_DIRECT_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "brolly/brolly.h"
+#include "src/base/launch.h"
+#include "src/base/status.h"
+#include "src/drivers/driver.h"
+
+// Straight from the driver and aligned to 256. Slow; freeing may wait for the whole device.
+brolly_status_t brolly_direct_allocate(brolly_device_t* device, brolly_memory_kind_t kind,
+                                       size_t bytes, void** out_memory);
+// Accepts NULL.
+void brolly_direct_free(brolly_device_t* device, brolly_memory_kind_t kind, void* memory);
+
+// From the device's default pool, for an allocator that sees only addresses. Both calls are cheap
+// when warm. Nothing is ordered: the caller frees only what the device has finished with.
+brolly_status_t brolly_direct_pool_allocate(brolly_device_t* device, brolly_memory_kind_t kind,
+                                            size_t bytes, void** out_memory);
+// Accepts NULL.
+void brolly_direct_pool_free(brolly_device_t* device, brolly_memory_kind_t kind, void* memory);
+
+// Host memory may be pageable or pinned. A pageable source may be reused on return; any other
+// source, and any target, is in use until the queue has finished.
+brolly_status_t brolly_direct_copy(brolly_queue_t* queue, brolly_direction_t direction,
+                                   void* target, const void* source, size_t bytes);
+
+// Copies to the host and finishes the queue, by the quickest route.
+brolly_status_t brolly_direct_download(brolly_queue_t* queue, void* target, const void* source,
+                                       size_t bytes);
+
+brolly_status_t brolly_direct_fill(brolly_queue_t* queue, void* target, uint8_t value,
+                                   size_t bytes);
+
+// Launches the engine's kernels in order. Each may start while the one before it in this list still
+// runs, so what a kernel reads ahead of wait_for_previous_kernel must come from an earlier call.
+brolly_status_t brolly_direct_launch(brolly_queue_t* queue, const brolly_launch_t* launches,
+                                     size_t count);
+
+// The same with no overlap. Finishes the queue, and gives the time that each launch took.
+brolly_status_t brolly_direct_time(brolly_queue_t* queue, const brolly_launch_t* launches,
+                                   size_t count, double* out_microseconds);
+
+// Waits until the queue is empty, spinning.
+brolly_status_t brolly_direct_finish(brolly_queue_t* queue);
+
+typedef struct brolly_file_range_t {
+  brolly_file_t* file;
+  uint64_t offset;
+  uint64_t bytes;
+  void* memory;
+} brolly_file_range_t;
+
+// Reads ranges of files into device memory, in parallel. It returns once the files have been read
+// and the uploads are on the queue, so kernels launched next see the data, and the next call's
+// reading overlaps with them. Line rate needs 64 MiB or more a call. After an error, too, the
+// targets are in use until the queue has finished.
+brolly_status_t brolly_direct_read(brolly_queue_t* queue, const brolly_file_range_t* ranges,
+                                   size_t count);
+
+#endif  // BROLLY_RUNTIME_DIRECT_H_
