@@ -10,6 +10,8 @@ enum {
   BROLLY_PORTABLE_THREADS = 256,
   // Kernels move rows in pieces of this many elements: 16 bytes of fp16.
   BROLLY_PIECE = 8,
+  // The runs of each packed row, 16 bytes each, that a lane of a streamed product loads at a time.
+  BROLLY_STREAMED_RUNS = 2,
   // A tile of a product spans this many packed rows, and advances by this many columns.
   BROLLY_TILE_WEIGHT_ROWS = 128,
   BROLLY_TILE_DEPTH = 64,

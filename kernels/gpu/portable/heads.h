@@ -43,7 +43,8 @@ DEVICE void prepare_head(const brolly_attention_t& a, const Head<T>& head, int p
   float factor = 1;
   if (a.query_norm_weight) {
     float sum = sum_squares(head.source, head.norm_weight ? head.size : 0, member, team);
-    factor = inverse_sqrt(team_sum(sum, team) / (float)a.head_size + a.norm_epsilon);
+    factor =
+        inverse_sqrt(PlainInstructions::sum_team(sum, team) / (float)a.head_size + a.norm_epsilon);
   }
   int pairs = head.rotary_width / 2;
   int rotated_steps = divide_up(pairs, PIECE);

@@ -6,6 +6,8 @@
 #include "kernels/gpu/arch.h"
 
 #define NO_UNROLL _Pragma("nounroll")
+// For lambdas: one left as a call would move the arrays that it captures from registers to memory.
+#define INLINED __attribute__((always_inline))
 
 constexpr int THREADS = BROLLY_PORTABLE_THREADS;
 constexpr int WAVES = THREADS / WAVE_SIZE;
@@ -85,6 +87,12 @@ struct PlainInstructions {
     return sum;
   }
 
+  // Over each aligned team of lanes, a power of two. Needs every lane of the wave.
+  DEVICE float sum_team(float value, int team) {
+    for (int mask = team / 2; mask; mask /= 2) value += shuffle_xor(value, mask);
+    return value;
+  }
+
   DEVICE uint4 load_once(const uint4* at) {
     return *at;
   }
@@ -99,12 +107,6 @@ DEVICE float sum_squares(const T* row, int size, int first, int step) {
     sum = PlainInstructions::dot(values, values, sum);
   }
   return sum;
-}
-
-// Over each aligned team of lanes, a power of two. Needs every lane of the wave.
-DEVICE float team_sum(float value, int team) {
-  NO_UNROLL for (int mask = team / 2; mask; mask /= 2) value += shuffle_xor(value, mask);
-  return value;
 }
 
 #endif  // BROLLY_KERNELS_GPU_PORTABLE_PIECES_H_

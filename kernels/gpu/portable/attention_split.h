@@ -1,0 +1,283 @@
+// Attention for a few tokens, which is bound by reading the cache once.
+//
+// A block takes one token, the query heads that share a key head, and a split of the keys. The grid
+// is sized for the cache's capacity; blocks divide the live keys among themselves, those left over
+// return, and the last to arrive merges the partial results.
+#ifndef BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_SPLIT_H_
+#define BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_SPLIT_H_
+
+#include "kernels/gpu/portable/heads.h"
+#include "kernels/gpu/portable/softmax.h"
+
+template <typename Instructions, typename T>
+struct SplitAttention {
+  static constexpr int HEADS = BROLLY_SPLIT_HEADS;
+  static constexpr int KEYS = BROLLY_SPLIT_KEYS;
+  static constexpr int KEY_LANES = THREADS / KEYS;
+  static constexpr int HEAD_LANES = THREADS / HEADS;
+  // Pieces of keys or values that a lane has in flight.
+  static constexpr int LOADS = 4;
+
+  // In shared memory. The queries follow, [HEADS, pieces * PIECE].
+  struct State {
+    float scores[HEADS][KEYS];
+    float rescales[HEADS];
+    float maxima[HEADS];
+    float totals[HEADS];
+    float slot_sums[THREADS * PIECE];
+    bool merges;
+  };
+
+  const brolly_split_attention_t& arguments;
+  const brolly_attention_t& a;
+  State& state;
+  NewToken at;
+  int kv_head;
+  HeadRange heads;
+  int pieces;  // of a head
+
+  DEVICE_METHOD T* query(int head, int piece) const {
+    return (T*)dynamic_shared() + (head * pieces + piece) * PIECE;
+  }
+
+  DEVICE_METHOD int64_t output_offset(int head) const {
+    return (((int64_t)at.sequence * a.tokens + at.token) * a.heads + heads.first + head) *
+           a.head_size;
+  }
+
+  DEVICE_METHOD Piece<T> load_cached(const void* cache, int key, int piece) const {
+    const T* row = (const T*)cache + cache_offset(a, at.sequence, kv_head);
+    return load_piece(row + (int64_t)key * a.head_size + piece * PIECE,
+                      a.head_size - piece * PIECE);
+  }
+
+  // Only the block whose split has the new key appends it, and only that block reads it.
+  DEVICE_METHOD void stage_queries(bool appends) const {
+    NO_UNROLL for (int i = thread_index(); i < heads.count * pieces * PIECE; i += THREADS) {
+      int channel = i % (pieces * PIECE);
+      if (channel >= a.head_size) {
+        query(0, 0)[i] = 0;
+      } else if (arguments.queries) {
+        query(0, 0)[i] =
+            ((const T*)arguments.queries)[output_offset(i / (pieces * PIECE)) + channel];
+      }
+    }
+    if (!arguments.queries) {
+      prepare_heads(a, at, heads, {kv_head, appends ? 1 : 0}, query(0, 0), pieces * PIECE);
+    }
+    block_barrier();
+  }
+
+  // KEY_LANES lanes share a key. Keys past the end repeat the last one, and are masked later.
+  DEVICE_METHOD void score(int first_key, int end) const {
+    int slot = (unsigned)thread_index() / KEY_LANES;
+    int member = (unsigned)thread_index() % KEY_LANES;
+    int key = min(first_key + slot, end - 1);
+    float sums[HEADS] = {};
+    NO_UNROLL for (int first = member; first < pieces; first += LOADS * KEY_LANES) {
+      Piece<T> loads[LOADS];
+      UNROLL for (int i = 0; i < LOADS; ++i) {
+        loads[i] = load_cached(a.present_key, key, first + i * KEY_LANES);
+      }
+      UNROLL for (int head = 0; head < HEADS; ++head) {
+        if (head >= heads.count) continue;
+        UNROLL for (int i = 0; i < LOADS; ++i) {
+          Piece<T> channels = load_aligned(query(head, min(first + i * KEY_LANES, pieces - 1)));
+          sums[head] = Instructions::dot(loads[i], channels, sums[head]);
+        }
+      }
+    }
+    UNROLL for (int head = 0; head < HEADS; ++head) {
+      if (head >= heads.count) continue;
+      float sum = Instructions::sum_team(sums[head], KEY_LANES);
+      if (member == 0) state.scores[head][slot] = sum;
+    }
+  }
+
+  // HEAD_LANES lanes share a head, and replace its scores by their weights.
+  DEVICE_METHOD void weigh(int first_key, int end, float& maximum, float& total) const {
+    int head = (unsigned)thread_index() / HEAD_LANES;
+    int member = (unsigned)thread_index() % HEAD_LANES;
+    float scores[KEYS / HEAD_LANES];
+    float highest = maximum;
+    UNROLL for (int i = 0; i < KEYS / HEAD_LANES; ++i) {
+      int slot = i * HEAD_LANES + member;
+      float value = NEGATIVE_INFINITY;
+      if (head < heads.count && first_key + slot < end) {
+        value = state.scores[head][slot] * a.scale;
+        if (a.softcap != 0) value = cap_score(a, value);
+        if (a.bias) {
+          value +=
+              (float)bias_row<T>(a, at.sequence, heads.first + head, at.token)[first_key + slot];
+        }
+      }
+      scores[i] = value;
+      highest = __builtin_fmaxf(highest, value);
+    }
+    highest = wave_max<HEAD_LANES>(highest);
+    float rescale = fast_exp(maximum - highest);
+    maximum = highest;
+    total *= rescale;
+    UNROLL for (int i = 0; i < KEYS / HEAD_LANES; ++i) {
+      float weight = fast_exp(scores[i] - maximum);
+      state.scores[head][i * HEAD_LANES + member] = weight;
+      total += weight;
+    }
+    if (member == 0) state.rescales[head] = rescale;
+  }
+
+  // A thread keeps one piece of the values, for every `slots`-th key.
+  struct ValueLane {
+    int piece;
+    int slot;
+    int slots;
+  };
+
+  DEVICE_METHOD void load_values(ValueLane lane, int first_key, int end,
+                                 Piece<T> (&loads)[LOADS]) const {
+    UNROLL for (int i = 0; i < LOADS; ++i) {
+      int key = min(first_key + lane.slot + i * lane.slots, end - 1);
+      loads[i] = load_cached(a.present_value, key, lane.piece);
+    }
+  }
+
+  // `loads` holds the first values already.
+  DEVICE_METHOD void add_values(ValueLane lane, int first_key, int end, Piece<T> (&loads)[LOADS],
+                                float8 (&sums)[HEADS]) const {
+    UNROLL for (int head = 0; head < HEADS; ++head) {
+      if (head < heads.count) sums[head] *= state.rescales[head];
+    }
+    int count = min(end - first_key, KEYS);
+    NO_UNROLL for (int first = 0; first < count; first += LOADS * lane.slots) {
+      if (first) load_values(lane, first_key + first, end, loads);
+      UNROLL for (int head = 0; head < HEADS; ++head) {
+        if (head >= heads.count) continue;
+        UNROLL for (int i = 0; i < LOADS; ++i) {
+          int slot = first + lane.slot + i * lane.slots;
+          float weight = state.scores[head][min(slot, KEYS - 1)];
+          sums[head] += (slot < count ? weight : 0) * CONVERT(float8, loads[i]);
+        }
+      }
+    }
+  }
+
+  DEVICE_METHOD float* partial(int split, int head) const {
+    int64_t index = ((int64_t)block_x() * arguments.splits + split) * HEADS + head;
+    return arguments.partials + index * (a.head_size + 2);
+  }
+
+  DEVICE_METHOD void store(int head, int channel, float sum, float maximum, float total) const {
+    ((T*)a.output)[output_offset(head) + channel] =
+        (T)(sum * output_factor<T>(a, heads.first + head, maximum, total));
+  }
+
+  // Adds up the slots a head at a time, and writes the output or this split's partial result.
+  DEVICE_METHOD void gather_slots(int slots, bool is_whole, float8 (&sums)[HEADS]) const {
+    NO_UNROLL for (int head = 0; head < heads.count; ++head) {
+      store_aligned(state.slot_sums + thread_index() * PIECE, sums[0]);
+      UNROLL for (int i = 1; i < HEADS; ++i) sums[i - 1] = sums[i];
+      block_barrier();
+      NO_UNROLL for (int channel = thread_index(); channel < a.head_size; channel += THREADS) {
+        float sum = 0;
+        for (int slot = 0; slot < slots; ++slot) {
+          sum += state.slot_sums[slot * pieces * PIECE + channel];
+        }
+        if (is_whole) {
+          store(head, channel, sum, state.maxima[head], state.totals[head]);
+          continue;
+        }
+        float* result = partial(block_y(), head);
+        result[channel] = sum;
+        if (channel == 0) {
+          result[a.head_size] = state.maxima[head];
+          result[a.head_size + 1] = state.totals[head];
+        }
+      }
+      block_barrier();  // frees the slots, and orders the partial result before the arrival
+    }
+  }
+
+  DEVICE_METHOD void merge(int splits) const {
+    if (thread_index() == 0) {
+      uint32_t* counter = arguments.counters + block_x();
+      state.merges = count_arrival(counter) == (uint32_t)splits - 1;
+      if (state.merges) *counter = 0;
+    }
+    block_barrier();
+    if (!state.merges) return;
+    NO_UNROLL for (int i = thread_index(); i < heads.count * a.head_size; i += THREADS) {
+      int head = i / a.head_size;
+      int channel = i % a.head_size;
+      float maximum = LOWEST_SCORE;
+      float total = 0;
+      float sum = 0;
+      _Pragma("unroll 4") for (int split = 0; split < splits; ++split) {
+        const float* result = partial(split, head);
+        float highest = __builtin_fmaxf(maximum, result[a.head_size]);
+        float rescale = fast_exp(maximum - highest);
+        float weight = fast_exp(result[a.head_size] - highest);
+        sum = sum * rescale + weight * result[channel];
+        total = total * rescale + weight * result[a.head_size + 1];
+        maximum = highest;
+      }
+      store(head, channel, sum, maximum, total);
+    }
+  }
+
+  DEVICE_METHOD void compute() const {
+    int length = at.past + at.token + 1;
+    int first_key = first_visible(a, length - 1);
+    int split_keys = divide_up(length - first_key, arguments.splits * KEYS) * KEYS;
+    int splits = divide_up(length - first_key, split_keys);
+    if (block_y() >= splits) return;
+    first_key += block_y() * split_keys;
+    int end = min(first_key + split_keys, length);
+    stage_queries(end == length);
+
+    ValueLane lane = {thread_index() % pieces, thread_index() / pieces,
+                      min(THREADS / pieces, KEYS)};
+    float8 sums[HEADS] = {};
+    float maximum = LOWEST_SCORE;
+    float total = 0;
+    NO_UNROLL for (; first_key < end; first_key += KEYS) {
+      Piece<T> values[LOADS];
+      load_values(lane, first_key, end, values);
+      score(first_key, end);
+      block_barrier();  // the scores are whole
+      weigh(first_key, end, maximum, total);
+      block_barrier();  // so are the weights
+      add_values(lane, first_key, end, values, sums);
+      block_barrier();  // the scores may be overwritten
+    }
+    total = wave_sum<HEAD_LANES>(total);
+    if (thread_index() % HEAD_LANES == 0) {
+      state.maxima[thread_index() / HEAD_LANES] = maximum;
+      state.totals[thread_index() / HEAD_LANES] = total;
+    }
+    gather_slots(lane.slots, splits == 1, sums);
+    if (splits > 1) merge(splits);
+  }
+};
+
+template <typename Instructions, typename T>
+DEVICE void attend_split(const brolly_split_attention_t& arguments) {
+  using Attention = SplitAttention<Instructions, T>;
+  __attribute__((aligned(16))) SHARED typename Attention::State state;
+  begin_kernel();
+  const brolly_attention_t& a = arguments.attention;
+  int group = a.heads / a.kv_heads;
+  int first_head = block_x() % arguments.head_groups * Attention::HEADS;
+  int kv_head = block_x() / arguments.head_groups % a.kv_heads;
+  int row = block_x() / arguments.head_groups / a.kv_heads;
+  int sequence = row / a.tokens;
+  Attention attention = {arguments,
+                         a,
+                         state,
+                         {sequence, row % a.tokens, brolly_attention_past(&a, sequence)},
+                         kv_head,
+                         {kv_head * group + first_head, min(group - first_head, Attention::HEADS)},
+                         divide_up(a.head_size, PIECE)};
+  attention.compute();
+}
+
+#endif  // BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_SPLIT_H_

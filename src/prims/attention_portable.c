@@ -1,0 +1,87 @@
+// Attention on any GPU: split along the keys for a few tokens, tiled for many.
+#include "src/prims/attention_family.h"
+#include "src/prims/steps_portable.h"
+
+enum {
+  // Each token of a split kernel reads the cache anew, but up to this many would leave a tiled
+  // kernel with too few blocks.
+  MAX_SPLIT_TOKENS = 4,
+  MAX_SPLITS = 64,
+  BLOCKS_A_PROCESSOR = 2,
+};
+
+static bool accepts(const brolly_target_t* target, const brolly_attention_t* attention) {
+  (void)attention;
+  return target->kind != BROLLY_TARGET_CPU;
+}
+
+// Depends on the cache's capacity and not on its live length, so the launch can be replayed.
+static int32_t count_splits(const brolly_target_t* target, const brolly_attention_t* attention,
+                            int64_t blocks) {
+  if (blocks > BROLLY_EMITTER_COUNTERS) return 1;
+  int64_t keys = brolly_attention_length_limit(attention);
+  if (attention->window) keys = brolly_min(keys, attention->window);
+  int64_t wanted = brolly_ceil_div((int64_t)BLOCKS_A_PROCESSOR * target->processors, blocks);
+  return (int32_t)brolly_min(brolly_min(wanted, MAX_SPLITS),
+                             brolly_ceil_div(keys, BROLLY_SPLIT_KEYS));
+}
+
+static brolly_status_t emit_split(brolly_emitter_t* emitter, const brolly_attention_t* attention) {
+  const brolly_target_t* target = brolly_emitter_target(emitter);
+  int32_t group = attention->heads / attention->kv_heads;
+  brolly_split_attention_t arguments = {
+      .attention = *attention,
+      .head_groups = (int32_t)brolly_ceil_div(group, BROLLY_SPLIT_HEADS),
+  };
+  // The kernel can append a key itself only if no other block reads that key.
+  if (attention->tokens > 1 || arguments.head_groups > 1) {
+    void* queries;
+    BROLLY_TRY(brolly_emit_cache_append(emitter, attention, &queries));
+    arguments.queries = queries;
+  }
+  int64_t blocks =
+      (int64_t)attention->batch * attention->tokens * attention->kv_heads * arguments.head_groups;
+  arguments.splits = count_splits(target, attention, blocks);
+  if (arguments.splits > 1) {
+    void* partials;
+    BROLLY_TRY(brolly_emitter_scratch(emitter, blocks * arguments.splits * BROLLY_SPLIT_HEADS,
+                                      (size_t)(attention->head_size + 2) * sizeof(float),
+                                      &partials));
+    arguments.partials = partials;
+    arguments.counters = brolly_emitter_counters(emitter);
+  }
+  brolly_grid_t grid = brolly_portable_grid(blocks, arguments.splits);
+  grid.shared_bytes = (int32_t)(brolly_min(group, BROLLY_SPLIT_HEADS) *
+                                brolly_ceil_div(attention->head_size, BROLLY_PIECE) * BROLLY_PIECE *
+                                brolly_type_size(attention->type));
+  return brolly_emit(emitter,
+                     attention->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_attention_split_f16
+                                                        : BROLLY_KERNEL_attention_split_f32,
+                     grid, &arguments, sizeof arguments);
+}
+
+static brolly_status_t emit_tiled(brolly_emitter_t* emitter, const brolly_attention_t* attention) {
+  void* queries;
+  BROLLY_TRY(brolly_emit_cache_append(emitter, attention, &queries));
+  int64_t group = attention->heads / attention->kv_heads;
+  brolly_tiled_attention_t arguments = {
+      .attention = *attention,
+      .queries = queries,
+      .query_tiles = brolly_ceil_div(attention->tokens * group, BROLLY_TILE_QUERIES),
+  };
+  brolly_grid_t grid =
+      brolly_portable_grid(arguments.query_tiles * attention->batch * attention->kv_heads,
+                           brolly_ceil_div(attention->head_size, BROLLY_TILE_CHANNELS));
+  return brolly_emit(emitter,
+                     attention->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_attention_tiled_f16
+                                                        : BROLLY_KERNEL_attention_tiled_f32,
+                     grid, &arguments, sizeof arguments);
+}
+
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_attention_t* attention) {
+  BROLLY_TRY(brolly_emit_cache_carry(emitter, attention));
+  return attention->tokens <= MAX_SPLIT_TOKENS ? emit_split(emitter, attention)
+                                               : emit_tiled(emitter, attention);
+}
+
+const brolly_attention_family_t brolly_attention_portable = {.accepts = accepts, .emit = emit};
