@@ -6,11 +6,11 @@
 #include "src/plan/model.h"
 
 // Lowers the node alone, so the answer cannot differ from that of compiling it. It is the same for
-// every device. `folder` is as in brolly_onnx_graph_t; weights are not read.
+// every device. `model_path` is as in brolly_onnx_graph_t; weights are not read.
 //
 // NULL: brolly takes the node. BROLLY_UNSUPPORTED: it declines, and the message says why. Any other
 // code: the node is malformed, and compiling it gives the same error with the node's name.
-brolly_status_t brolly_onnx_check_node(const brolly_onnx_node_t* node, const char* folder);
+brolly_status_t brolly_onnx_check_node(const brolly_onnx_node_t* node, const char* model_path);
 
 // Loads the weights and returns once they are on the device. The model retains the device.
 brolly_status_t brolly_onnx_compile(const brolly_onnx_graph_t* graph, brolly_device_t* device,

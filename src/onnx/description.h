@@ -17,7 +17,7 @@ typedef struct brolly_onnx_value_t {
   // An initializer that no run can override. Its bytes are either at `data` or in a file.
   bool is_constant;
   const void* data;
-  const char* location;  // NULL, or a UTF-8 path relative to the graph's folder
+  const char* location;  // NULL, or a UTF-8 path relative to the model's folder
   uint64_t offset;       // within the file
   uint64_t size;         // in bytes, in either case; 0 for a file means all that the shape needs
 } brolly_onnx_value_t;
@@ -68,8 +68,8 @@ struct brolly_onnx_graph_t {
   // An output of a subgraph may be a constant that no node produces.
   const brolly_onnx_value_t* outputs;
   size_t output_count;
-  // The model's folder in UTF-8; NULL or "" for the working directory. Ignored in a subgraph.
-  const char* folder;
+  // In UTF-8; NULL or "" for a model in the working directory. Ignored in a subgraph.
+  const char* model_path;
 };
 
 #endif  // BROLLY_ONNX_DESCRIPTION_H_
