@@ -68,6 +68,11 @@ DEVICE float wave_max(float value) {
   return value;
 }
 
+DEVICE float add_up(float8 values) {
+  float4 halves = values.lo + values.hi;
+  return (halves[0] + halves[1]) + (halves[2] + halves[3]);
+}
+
 DEVICE float fast_exp(float x) {
   return fast_exp2(x * LOG2_E);
 }

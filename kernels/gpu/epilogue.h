@@ -10,6 +10,16 @@ DEVICE float activate(brolly_activation_t activation, float x) {
   return activation == BROLLY_ACTIVATION_SILU ? silu(x) : gelu_tanh(x);
 }
 
+// The same for many values, with the choice made once.
+template <int COUNT>
+DEVICE void activate_all(brolly_activation_t activation, float (&values)[COUNT]) {
+  if (activation == BROLLY_ACTIVATION_SILU) {
+    UNROLL for (int i = 0; i < COUNT; i++) values[i] = silu(values[i]);
+  } else if (activation == BROLLY_ACTIVATION_GELU_TANH) {
+    UNROLL for (int i = 0; i < COUNT; i++) values[i] = gelu_tanh(values[i]);
+  }
+}
+
 // An output before its residual. `up` counts only if the weight is gated.
 template <typename T>
 DEVICE float finish_sum(const brolly_product_t& p, int column, float sum, float up) {

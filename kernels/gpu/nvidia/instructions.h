@@ -67,6 +67,20 @@ DEVICE void copy_async(void* shared, const void* global, bool valid) {
 #endif
 }
 
+// The same for bytes that are needed only once, which the L2 cache should drop first.
+DEVICE void copy_async_once(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(shared)), "l"(global), "l"(policy)
+               : "memory");
+#else
+  copy_async(shared, global, true);
+#endif
+}
+
 // Closes a group, which may be empty, of the thread's copies.
 DEVICE void commit_copies(void) {
 #if __CUDA_ARCH__ >= 800

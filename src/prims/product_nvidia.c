@@ -1,0 +1,238 @@
+// Chooses among the product kernels for NVIDIA's tensor cores.
+#include <math.h>
+
+#include "kernels/args/nvidia.h"
+#include "src/base/checked.h"
+#include "src/prims/product_family.h"
+#include "src/prims/steps_portable.h"
+
+enum {
+  // What a kernel's static shared memory and the barriers of its stages can take.
+  SHARED_RESERVE = 2048,
+  PREFETCH_BYTES_PER_WAVE = 8192,
+  MAX_SPLITS = 32,
+};
+
+static bool accepts(const brolly_target_t* target, const brolly_weight_format_t* format) {
+  return brolly_target_has(target, BROLLY_KERNEL_unit_pack) && format->type == BROLLY_TYPE_F16 &&
+         format->k % 8 == 0 && (!format->bits || format->block >= 32);
+}
+
+static int32_t tiles_of(const brolly_weight_format_t* format, int32_t rows) {
+  return (int32_t)brolly_ceil_div(rows, format->gated ? 8 : 16);
+}
+
+static brolly_unit_layout_t layout_of(const brolly_weight_format_t* format) {
+  brolly_unit_layout_t layout = {
+      .tiles = tiles_of(format, format->n),
+      .units = (int32_t)brolly_ceil_div(format->k, BROLLY_UNIT_COLUMNS),
+      .unit_bytes = 16 * BROLLY_UNIT_COLUMNS * 2,
+  };
+  if (!format->bits) return layout;
+  layout.group_shift = format->block >= 128 ? 2 : format->block / 64;
+  int32_t groups = 16 * (4 >> layout.group_shift);
+  int32_t zero_bytes = format->has_zero_points ? groups * format->bits / 8 : 0;
+  // Whole sectors of 32 bytes, the least that memory delivers.
+  layout.unit_bytes = 256 * format->bits + groups * 2 + (zero_bytes + 31) / 32 * 32;
+  return layout;
+}
+
+static int64_t packed_bytes(const brolly_target_t* target, const brolly_weight_format_t* format) {
+  (void)target;
+  brolly_unit_layout_t layout = layout_of(format);
+  return (int64_t)layout.tiles * layout.units * layout.unit_bytes;
+}
+
+static brolly_status_t emit_pack(brolly_emitter_t* emitter, const brolly_pack_t* pack) {
+  brolly_unit_pack_t arguments = {*pack, layout_of(&pack->format)};
+  brolly_grid_t grid = {
+      .x = tiles_of(&pack->format, pack->row_count),
+      .y = brolly_ceil_div(arguments.layout.units, BROLLY_UNIT_PACK_THREADS / 32),
+      .threads = BROLLY_UNIT_PACK_THREADS,
+  };
+  return brolly_emit(emitter, BROLLY_KERNEL_unit_pack, grid, &arguments, sizeof arguments);
+}
+
+static brolly_status_t emit_lookup(brolly_emitter_t* emitter, const brolly_lookup_t* lookup) {
+  brolly_unit_lookup_t arguments = {*lookup, layout_of(&lookup->format)};
+  brolly_grid_t grid = {
+      .x = lookup->count,
+      .y = brolly_ceil_div(lookup->format.k / 4, BROLLY_UNIT_PACK_THREADS),
+      .threads = BROLLY_UNIT_PACK_THREADS,
+  };
+  return brolly_emit(emitter, BROLLY_KERNEL_unit_lookup, grid, &arguments, sizeof arguments);
+}
+
+static brolly_status_t align_input(brolly_emitter_t* emitter, brolly_product_t* product) {
+  if ((uintptr_t)product->x % 16 == 0) return NULL;
+  brolly_unit_align_t arguments = {.source = product->x, .count = product->m * product->format.k};
+  BROLLY_TRY(brolly_emitter_scratch(emitter, arguments.count, 2, &arguments.aligned));
+  product->x = arguments.aligned;
+  brolly_grid_t grid = {.x = brolly_ceil_div(arguments.count, BROLLY_UNIT_PACK_THREADS),
+                        .threads = BROLLY_UNIT_PACK_THREADS};
+  return brolly_emit(emitter, BROLLY_KERNEL_unit_align, grid, &arguments, sizeof arguments);
+}
+
+static brolly_kernel_id_t stream_kernel(const brolly_weight_format_t* format) {
+  if (!format->bits) return BROLLY_KERNEL_stream_product_f16;
+  if (format->has_zero_points) {
+    return format->bits == 4 ? BROLLY_KERNEL_stream_product_q4_zeros
+                             : BROLLY_KERNEL_stream_product_q8_zeros;
+  }
+  return format->bits == 4 ? BROLLY_KERNEL_stream_product_q4 : BROLLY_KERNEL_stream_product_q8;
+}
+
+// False if the tokens are too many, or do not fit shared memory.
+static bool plan_stream(const brolly_target_t* target, brolly_stream_product_t* arguments,
+                        brolly_grid_t* out_grid) {
+  const brolly_product_t* product = &arguments->product;
+  if (product->m > BROLLY_STREAM_MAX_TOKENS) return false;
+  const brolly_unit_layout_t* layout = &arguments->layout;
+  int64_t row_bytes = (product->m + (product->norm_weight != NULL)) * brolly_stream_pitch(layout);
+  int64_t sum_bytes = product->m * 16 * (int64_t)sizeof(float);
+  int64_t room = target->max_shared_bytes - SHARED_RESERVE - row_bytes;
+  int64_t most_tiles = room / sum_bytes - BROLLY_STREAM_WAVES;
+  if (most_tiles < 1) return false;
+  int64_t rounds = brolly_ceil_div(layout->tiles, most_tiles * target->processors);
+  int64_t tiles = brolly_ceil_div(layout->tiles, rounds * target->processors);
+  if (tiles * layout->units > INT32_MAX / 2) return false;
+  arguments->tiles_per_block = (int32_t)tiles;
+  arguments->prefetch_units = PREFETCH_BYTES_PER_WAVE / layout->unit_bytes;
+  *out_grid = (brolly_grid_t){
+      .x = brolly_ceil_div(layout->tiles, tiles),
+      .threads = BROLLY_STREAM_WAVES * 32,
+      .shared_bytes = (int32_t)(row_bytes + (tiles + BROLLY_STREAM_WAVES) * sum_bytes),
+  };
+  return true;
+}
+
+typedef struct panel_kernel_t {
+  brolly_kernel_id_t id;
+  int32_t bits;
+  int32_t tokens;
+  bool wide;  // uses wgmma
+} panel_kernel_t;
+
+static const panel_kernel_t panel_kernels[] = {
+    {BROLLY_KERNEL_wide_product_q4_128, 4, 128, true},
+    {BROLLY_KERNEL_wide_product_q4_64, 4, 64, true},
+    {BROLLY_KERNEL_wide_product_q4_32, 4, 32, true},
+    {BROLLY_KERNEL_wide_product_q8_128, 8, 128, true},
+    {BROLLY_KERNEL_wide_product_q8_32, 8, 32, true},
+    {BROLLY_KERNEL_wide_product_f16_128, 0, 128, true},
+    {BROLLY_KERNEL_wide_product_f16_32, 0, 32, true},
+    {BROLLY_KERNEL_panel_product_q4_128, 4, 128, false},
+    {BROLLY_KERNEL_panel_product_q4_32, 4, 32, false},
+    {BROLLY_KERNEL_panel_product_q8_128, 8, 128, false},
+    {BROLLY_KERNEL_panel_product_q8_32, 8, 32, false},
+    {BROLLY_KERNEL_panel_product_f16_64, 0, 64, false},
+};
+
+typedef struct panel_plan_t {
+  const panel_kernel_t* kernel;
+  int32_t splits;
+  double cycles;
+} panel_plan_t;
+
+// The estimate, in cycles of an H100. Other chips differ more in scale than in proportion.
+static double panel_cycles(const brolly_target_t* target, const brolly_panel_product_t* arguments,
+                           const panel_kernel_t* kernel, int32_t splits) {
+  const double memory_bytes_per_cycle = 12.0 * target->processors;
+  const brolly_unit_layout_t* layout = &arguments->layout;
+  int64_t m = arguments->product.m;
+  int64_t jobs = arguments->panels * brolly_ceil_div(m, kernel->tokens) * splits;
+  double unit = kernel->wide ? 400.0 + 15.0 * kernel->tokens : 600.0 + 28.0 * kernel->tokens;
+  double job = (double)brolly_ceil_div(layout->units, splits) * unit + 20.0 * kernel->tokens;
+  double cycles = (double)brolly_ceil_div(jobs, target->processors) * job;
+  double weight_bytes = (double)layout->tiles * layout->units * layout->unit_bytes;
+  if (cycles < weight_bytes / memory_bytes_per_cycle)
+    cycles = weight_bytes / memory_bytes_per_cycle;
+  if (splits == 1) return cycles;
+  double partial_bytes = (double)splits * (double)m * layout->tiles * 16 * sizeof(float);
+  return cycles + 4000 + 1.5 * partial_bytes / memory_bytes_per_cycle;
+}
+
+static panel_plan_t plan_panels(const brolly_target_t* target,
+                                const brolly_panel_product_t* arguments) {
+  int32_t units = arguments->layout.units;
+  panel_plan_t best = {.cycles = INFINITY};
+  for (size_t i = 0; i < BROLLY_COUNT_OF(panel_kernels); i++) {
+    const panel_kernel_t* kernel = &panel_kernels[i];
+    if (kernel->bits != arguments->product.format.bits) continue;
+    if (!brolly_target_has(target, kernel->id)) continue;
+    // Splitting is for filling the device, which also bounds the memory for partial sums.
+    int64_t jobs = arguments->panels * brolly_ceil_div(arguments->product.m, kernel->tokens);
+    int64_t most =
+        brolly_min(brolly_min(units, MAX_SPLITS), 4 * (int64_t)target->processors / jobs);
+    for (int32_t splits = 1; splits == 1 || splits <= most; splits++) {
+      if (brolly_ceil_div(units, brolly_ceil_div(units, splits)) != splits) continue;
+      double cycles = panel_cycles(target, arguments, kernel, splits);
+      if (cycles < best.cycles) best = (panel_plan_t){kernel, splits, cycles};
+    }
+  }
+  return best;
+}
+
+static brolly_grid_t shape_panel_launch(const brolly_target_t* target, const panel_kernel_t* kernel,
+                                        brolly_panel_product_t* arguments) {
+  int32_t stage_bytes = kernel->tokens * BROLLY_UNIT_COLUMNS * 2;
+  if (!kernel->wide) {
+    int64_t shared_bytes = brolly_max(2 * (int64_t)stage_bytes, BROLLY_PANEL_STAGING_BYTES);
+    return (brolly_grid_t){
+        .x = arguments->jobs, .threads = 256, .shared_bytes = (int32_t)shared_bytes};
+  }
+  stage_bytes += BROLLY_PANEL_TILES * arguments->layout.unit_bytes;
+  int32_t fixed_bytes = BROLLY_PANEL_STAGING_BYTES + 2 * BROLLY_PANEL_MAX_STAGES * 8;
+  arguments->stages = (int32_t)brolly_min((target->max_shared_bytes - fixed_bytes) / stage_bytes,
+                                          BROLLY_PANEL_MAX_STAGES);
+  arguments->blocks = (int32_t)brolly_min(arguments->jobs, target->processors);
+  return (brolly_grid_t){.x = arguments->blocks,
+                         .threads = 384,
+                         .shared_bytes = arguments->stages * stage_bytes + fixed_bytes};
+}
+
+static brolly_status_t emit_panels(brolly_emitter_t* emitter, const brolly_product_t* product) {
+  const brolly_target_t* target = brolly_emitter_target(emitter);
+  brolly_panel_product_t arguments = {.product = *product, .layout = layout_of(&product->format)};
+  BROLLY_TRY(brolly_emit_product_norm(emitter, &arguments.product));
+  arguments.panels = (int32_t)brolly_ceil_div(arguments.layout.tiles, BROLLY_PANEL_TILES);
+  panel_plan_t plan = plan_panels(target, &arguments);
+  if (!plan.kernel) return brolly_error(BROLLY_INTERNAL, "no product kernel for this device");
+  int64_t token_runs = brolly_ceil_div(product->m, plan.kernel->tokens);
+  if (token_runs > INT32_MAX / 2 / arguments.panels / plan.splits) {
+    return brolly_error(BROLLY_OUT_OF_RANGE, "a product of %lld rows is too large; split the batch",
+                        (long long)product->m);
+  }
+  arguments.token_runs = (int32_t)token_runs;
+  arguments.jobs = arguments.token_runs * arguments.panels * plan.splits;
+  arguments.units_per_split = (int32_t)brolly_ceil_div(arguments.layout.units, plan.splits);
+  if (plan.splits > 1) {
+    int64_t width = (int64_t)product->format.n * (product->format.gated ? 2 : 1);
+    void* partials = NULL;
+    BROLLY_TRY(brolly_emitter_scratch(emitter, plan.splits * product->m * width, sizeof(float),
+                                      &partials));
+    arguments.partials = partials;
+  }
+  brolly_grid_t grid = shape_panel_launch(target, plan.kernel, &arguments);
+  BROLLY_TRY(brolly_emit(emitter, plan.kernel->id, grid, &arguments, sizeof arguments));
+  if (plan.splits == 1) return NULL;
+  return brolly_emit_product_finish(emitter, &arguments.product, arguments.partials, plan.splits);
+}
+
+static brolly_status_t emit_product(brolly_emitter_t* emitter, const brolly_product_t* product) {
+  brolly_stream_product_t arguments = {.product = *product, .layout = layout_of(&product->format)};
+  BROLLY_TRY(align_input(emitter, &arguments.product));
+  brolly_grid_t grid;
+  if (!plan_stream(brolly_emitter_target(emitter), &arguments, &grid)) {
+    return emit_panels(emitter, &arguments.product);
+  }
+  return brolly_emit(emitter, stream_kernel(&product->format), grid, &arguments, sizeof arguments);
+}
+
+const brolly_product_family_t brolly_product_nvidia = {
+    .accepts = accepts,
+    .packed_bytes = packed_bytes,
+    .emit_pack = emit_pack,
+    .emit_product = emit_product,
+    .emit_lookup = emit_lookup,
+};
