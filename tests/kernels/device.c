@@ -1,0 +1,111 @@
+#include "tests/kernels/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "src/runtime/direct.h"
+#include "src/runtime/engine_kernels.h"
+
+struct device_t {
+  brolly_device_t* handle;
+  brolly_queue_t* queue;
+  brolly_target_t target;
+  void* functions[BROLLY_KERNEL_COUNT];
+  void* fault_record;
+};
+
+void exit_on_error(brolly_status_t status) {
+  if (!status) return;
+  (void)fprintf(stderr, "kernel_test: %s\n", brolly_status_message(status));
+  brolly_status_free(status);
+  exit(1);
+}
+
+const char* kernel_name(brolly_kernel_id_t kernel) {
+  static const char* const names[] = {
+#define BROLLY_CPU_KERNEL(name) #name,
+#define BROLLY_GPU_KERNEL(family, unit, name) #name,
+#include "kernels/list.inc"
+  };
+  return names[kernel];
+}
+
+static brolly_backend_t find_backend(const char* name) {
+  brolly_backend_t backend = BROLLY_BACKEND_CPU;
+  while (strcmp(brolly_backend_name(backend), name) != 0) {
+    if (++backend < BROLLY_BACKEND_COUNT) continue;
+    exit_on_error(brolly_error(BROLLY_INVALID_ARGUMENT, "'%s' is not cpu, cuda or hip", name));
+  }
+  return backend;
+}
+
+device_t* device_open(const char* backend, const char* hidden) {
+  static const brolly_target_kind_t kinds[] = {
+      [BROLLY_BACKEND_CPU] = BROLLY_TARGET_CPU,
+      [BROLLY_BACKEND_CUDA] = BROLLY_TARGET_NVIDIA,
+      [BROLLY_BACKEND_HIP] = BROLLY_TARGET_AMD,
+  };
+  static device_t device;
+  brolly_device_desc_t desc = {.size = sizeof(desc), .backend = find_backend(backend)};
+  exit_on_error(brolly_device_open(&desc, &device.handle));
+  exit_on_error(brolly_queue_create(device.handle, NULL, &device.queue));
+  exit_on_error(brolly_direct_allocate(device.handle, BROLLY_MEMORY_SHARED, sizeof(brolly_fault_t),
+                                       &device.fault_record));
+  void* const* functions = NULL;
+  exit_on_error(brolly_engine_kernels(device.handle, &functions));
+  for (brolly_kernel_id_t kernel = 0; kernel < BROLLY_KERNEL_COUNT; ++kernel) {
+    bool is_hidden = hidden && strstr(kernel_name(kernel), hidden);
+    device.functions[kernel] = is_hidden ? NULL : functions[kernel];
+  }
+  const brolly_device_info_t* info = brolly_device_info(device.handle);
+  device.target = (brolly_target_t){
+      .kind = kinds[info->backend],
+      .architecture = brolly_architecture_number(info),
+      .processors = (int32_t)info->processors,
+      .wave_size = (int32_t)info->wave_size,
+      .max_shared_bytes = (int32_t)info->max_shared_bytes,
+      .functions = device.functions,
+  };
+  printf("%s: %s (%s)\n", backend, info->name, info->architecture);
+  return &device;
+}
+
+void device_close(device_t* device) {
+  brolly_direct_free(device->handle, BROLLY_MEMORY_SHARED, device->fault_record);
+  brolly_queue_release(device->queue);
+  brolly_device_release(device->handle);
+}
+
+const brolly_target_t* device_target(const device_t* device) {
+  return &device->target;
+}
+
+void* device_allocate(device_t* device, size_t bytes) {
+  void* memory = NULL;
+  exit_on_error(brolly_direct_allocate(device->handle, BROLLY_MEMORY_DEVICE, bytes, &memory));
+  return memory;
+}
+
+void device_free(device_t* device, void* memory) {
+  brolly_direct_free(device->handle, BROLLY_MEMORY_DEVICE, memory);
+}
+
+void device_write(device_t* device, void* destination, const void* source, size_t bytes) {
+  exit_on_error(
+      brolly_direct_copy(device->queue, BROLLY_HOST_TO_DEVICE, destination, source, bytes));
+  exit_on_error(brolly_direct_finish(device->queue));
+}
+
+void device_read(device_t* device, void* destination, const void* source, size_t bytes) {
+  exit_on_error(brolly_direct_download(device->queue, destination, source, bytes));
+}
+
+brolly_status_t device_launch(device_t* device, const brolly_launch_t* launches, size_t count) {
+  BROLLY_TRY(brolly_direct_launch(device->queue, launches, count));
+  return brolly_direct_finish(device->queue);
+}
+
+brolly_fault_t* device_fault_record(device_t* device) {
+  return device->fault_record;
+}
