@@ -6,7 +6,7 @@
 enum {
   // With more rows than these, expanding a slab of the weight once is quicker than streaming it
   // for each row.
-  MAX_STREAMED_ROWS = 4,
+  MAX_STREAMED_ROWS = 11,
   MAX_STREAMED_SCRATCH_BYTES = 1 << 20,
   // Rows are staged this many at a time, which bounds the scratch memory of a long prompt.
   MAX_STAGED_ROWS = 8 * BROLLY_TILE_ROWS,

@@ -70,8 +70,9 @@ INLINE floats_t cap_scores(const brolly_attention_t* a, floats_t scores) {
   floats_t squares = x * x;
   // Near zero the closed form of tanh cancels, and its series does not.
   floats_t series =
-      x * (1 + squares * (-1.0F / 3 +
-                          squares * (2.0F / 15 + squares * (-17.0F / 315 + squares * (62.0F / 2835)))));
+      x *
+      (1 + squares * (-1.0F / 3 +
+                      squares * (2.0F / 15 + squares * (-17.0F / 315 + squares * (62.0F / 2835)))));
   return choose(squares < 0.09F, series, 1 - 2 / (1 + exponential(2 * x))) * a->softcap;
 }
 
@@ -90,7 +91,8 @@ INLINE void score_keys(const float* query, const void* keys, int64_t size, broll
 
 // Adds the weighted values to `width` vectors of sums, of which the last may be partial.
 INLINE void weigh_values(const float* weights, int64_t count, const void* values, int64_t size,
-                         brolly_type_t type, int64_t start, int width, floats_t decay, float* sums) {
+                         brolly_type_t type, int64_t start, int width, floats_t decay,
+                         float* sums) {
   floats_t parts[4] = {{0}};
   for (int64_t key = 0; key < count; ++key) {
     UNROLL for (int64_t i = 0; i < width; ++i) {
@@ -246,9 +248,9 @@ VECTOR_KERNEL(attend_many) {
   queries_t q;
   find_queries(staged, block, &q);
   int64_t size = a->head_size;
-  float* scores = block->scratch;                                          // [key][query]
+  float* scores = block->scratch;                                         // [key][query]
   float* heads = scores + (int64_t)BROLLY_KEY_TILE * BROLLY_PANEL_LANES;  // [head_size][query]
-  float* sums = heads + size * BROLLY_PANEL_LANES;                         // likewise
+  float* sums = heads + size * BROLLY_PANEL_LANES;                        // likewise
   float* spare = sums + size * BROLLY_PANEL_LANES;
   memset(heads, 0, (size_t)(spare - heads) * sizeof(float));
   for (int64_t i = 0; i < q.count; ++i) {

@@ -39,7 +39,8 @@ INLINE group_t split_into_digits(float* values, int columns) {
   return (group_t){unit[0], sum_lanes(sum)};
 }
 
-// The sums of one group of columns, in its units, for one plane of nibbles and two vectors of lanes.
+// The sums of one group of columns, in its units, for one plane of nibbles and two vectors of
+// lanes.
 INLINE void multiply_group(const uint8_t* plane, int unit_bytes, const int32_t* digits, int columns,
                            floats_t out_sums[2]) {
   ints_t sums[2][DIGITS] = {{{0}}};
