@@ -71,13 +71,14 @@ DEVICE void multiply_job(const brolly_panel_product_t& a, const job_t& job, int 
     fence_async_access();
     uint64_t activations = describe_swizzled(ring.activations());
     const unsigned char* units = ring.weights() + wave * 2 * a.layout.unit_bytes;
+    uint4 words[2];
     // One quarter is dequantised while the tensor cores work on the one before.
     UNROLL for (int quarter = 0; quarter < 4; quarter++) {
       uint32_t weights[16];
       UNROLL for (int t = 0; t < 2; t++) {
         uint4 operands[2];
         dequantise_quarter<BITS>(units + t * a.layout.unit_bytes, quarter, a.layout.group_shift,
-                                 a.product.format.has_zero_points, operands);
+                                 a.product.format.has_zero_points, words[t], operands);
         UNROLL for (int j = 0; j < 8; j++) weights[t * 8 + j] = operands[j / 4][j % 4];
       }
       pin_registers(weights);

@@ -93,10 +93,11 @@ DEVICE void dequantise_quarter(const unit_t<BITS>& unit, int quarter, bool may_h
   }
 }
 
-// The same from a unit in shared memory.
+// The same from a unit in shared memory. `words` carries a vector from one quarter to the next:
+// loading a part of one would meet bank conflicts.
 template <int BITS>
 DEVICE void dequantise_quarter(const unsigned char* unit, int quarter, int group_shift,
-                               bool has_zeros, uint4 out_a[2]) {
+                               bool has_zeros, uint4& words, uint4 out_a[2]) {
   uint32_t scales = 0;
   uint32_t zeros = BITS == 4 ? 0x54806408u : 0x64806480u;
   if (BITS != 16) {
@@ -110,7 +111,7 @@ DEVICE void dequantise_quarter(const unsigned char* unit, int quarter, int group
   }
   UNROLL for (int i = 0; i < 2; i++) {
     int step = quarter * 2 + i;
-    uint4 words = ((const uint4*)unit)[step * BITS / 16 * 32 + lane_index()];
+    if (step * BITS % 16 == 0) words = ((const uint4*)unit)[step * BITS / 16 * 32 + lane_index()];
     out_a[i] = dequantise<BITS>(words, step, scales, zeros);
   }
 }
