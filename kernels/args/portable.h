@@ -33,7 +33,7 @@ typedef struct brolly_row_layout_t {
   int32_t rows;
   int32_t columns;
   int32_t row_bytes;
-  int32_t row_blocks;
+  int32_t row_blocks;            // even, since kernels load two scales at a time
   int32_t row_zero_point_bytes;  // 0 without zero points
   int32_t block_shift;
 } brolly_row_layout_t;

@@ -10,6 +10,44 @@ enum {
   BLOCKS_A_PROCESSOR = 2,
 };
 
+typedef struct variant_t {
+  brolly_kernel_id_t kernel;
+  brolly_type_t type;
+  int32_t heads;    // the most query heads of a split kernel's block; 0 for a tiled kernel
+  bool is_aligned;  // needs heads of whole pieces, aligned to 16 bytes
+} variant_t;
+
+// In order of preference.
+static const variant_t variants[] = {
+    {BROLLY_KERNEL_amd_attention_split_4, BROLLY_TYPE_F16, 4, true},
+    {BROLLY_KERNEL_amd_attention_split_8, BROLLY_TYPE_F16, BROLLY_SPLIT_HEADS, true},
+    {BROLLY_KERNEL_amd_attention_tiled, BROLLY_TYPE_F16, 0, true},
+    {BROLLY_KERNEL_amd_attention_tiled_f32, BROLLY_TYPE_F32, 0, true},
+    {BROLLY_KERNEL_attention_split_f16, BROLLY_TYPE_F16, BROLLY_SPLIT_HEADS, false},
+    {BROLLY_KERNEL_attention_split_f32, BROLLY_TYPE_F32, BROLLY_SPLIT_HEADS, false},
+    {BROLLY_KERNEL_attention_tiled_f16, BROLLY_TYPE_F16, 0, false},
+    {BROLLY_KERNEL_attention_tiled_f32, BROLLY_TYPE_F32, 0, false},
+};
+
+// Emits the first kernel that the device has for the problem, and for `heads` as variant_t has
+// them.
+static brolly_status_t emit_variant(brolly_emitter_t* emitter, const brolly_attention_t* attention,
+                                    int32_t heads, brolly_grid_t grid, const void* arguments,
+                                    size_t size) {
+  bool is_aligned =
+      attention->head_size % BROLLY_PIECE == 0 &&
+      ((uintptr_t)attention->present_key | (uintptr_t)attention->present_value) % 16 == 0;
+  for (size_t i = 0; i < BROLLY_COUNT_OF(variants); ++i) {
+    const variant_t* variant = &variants[i];
+    bool fits = heads ? variant->heads >= heads : variant->heads == 0;
+    if (fits && variant->type == attention->type && (is_aligned || !variant->is_aligned) &&
+        brolly_target_has(brolly_emitter_target(emitter), variant->kernel)) {
+      return brolly_emit(emitter, variant->kernel, grid, arguments, size);
+    }
+  }
+  return brolly_error(BROLLY_INTERNAL, "the device has no attention kernel");
+}
+
 static bool accepts(const brolly_target_t* target, const brolly_attention_t* attention) {
   (void)attention;
   return target->kind != BROLLY_TARGET_CPU;
@@ -50,14 +88,11 @@ static brolly_status_t emit_split(brolly_emitter_t* emitter, const brolly_attent
     arguments.partials = partials;
     arguments.counters = brolly_emitter_counters(emitter);
   }
+  int32_t heads = (int32_t)brolly_min(group, BROLLY_SPLIT_HEADS);
   brolly_grid_t grid = brolly_portable_grid(blocks, arguments.splits);
-  grid.shared_bytes = (int32_t)(brolly_min(group, BROLLY_SPLIT_HEADS) *
-                                brolly_ceil_div(attention->head_size, BROLLY_PIECE) * BROLLY_PIECE *
-                                brolly_type_size(attention->type));
-  return brolly_emit(emitter,
-                     attention->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_attention_split_f16
-                                                        : BROLLY_KERNEL_attention_split_f32,
-                     grid, &arguments, sizeof arguments);
+  grid.shared_bytes = (int32_t)(heads * (brolly_ceil_div(attention->head_size, BROLLY_PIECE) + 1) *
+                                BROLLY_PIECE * brolly_type_size(attention->type));
+  return emit_variant(emitter, attention, heads, grid, &arguments, sizeof arguments);
 }
 
 static brolly_status_t emit_tiled(brolly_emitter_t* emitter, const brolly_attention_t* attention) {
@@ -72,10 +107,7 @@ static brolly_status_t emit_tiled(brolly_emitter_t* emitter, const brolly_attent
   brolly_grid_t grid =
       brolly_portable_grid(arguments.query_tiles * attention->batch * attention->kv_heads,
                            brolly_ceil_div(attention->head_size, BROLLY_TILE_CHANNELS));
-  return brolly_emit(emitter,
-                     attention->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_attention_tiled_f16
-                                                        : BROLLY_KERNEL_attention_tiled_f32,
-                     grid, &arguments, sizeof arguments);
+  return emit_variant(emitter, attention, 0, grid, &arguments, sizeof arguments);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_attention_t* attention) {

@@ -14,6 +14,16 @@ typedef struct variant_t {
 enum { TILED = -1 };
 
 static const variant_t variants[] = {
+    {BROLLY_KERNEL_amd_streamed_1, BROLLY_TYPE_F16, 0, 1, 128},
+    {BROLLY_KERNEL_amd_streamed_1_q4, BROLLY_TYPE_F16, 4, 1, 128},
+    {BROLLY_KERNEL_amd_streamed_1_q8, BROLLY_TYPE_F16, 8, 1, 128},
+    {BROLLY_KERNEL_amd_streamed_4, BROLLY_TYPE_F16, 0, 4, 128},
+    {BROLLY_KERNEL_amd_streamed_4_q4, BROLLY_TYPE_F16, 4, 4, 128},
+    {BROLLY_KERNEL_amd_streamed_4_q8, BROLLY_TYPE_F16, 8, 4, 128},
+    {BROLLY_KERNEL_amd_tiled_32, BROLLY_TYPE_F16, TILED, 32, 384},
+    {BROLLY_KERNEL_amd_tiled_128, BROLLY_TYPE_F16, TILED, 128, 512},
+    {BROLLY_KERNEL_amd_tiled_dot2, BROLLY_TYPE_F16, TILED, 64, 128},
+    {BROLLY_KERNEL_amd_tiled_f32, BROLLY_TYPE_F32, TILED, 64, 96},
     {BROLLY_KERNEL_product_streamed_f16, BROLLY_TYPE_F16, 0, 1, 32},
     {BROLLY_KERNEL_product_streamed_f16_q4, BROLLY_TYPE_F16, 4, 1, 32},
     {BROLLY_KERNEL_product_streamed_f16_q8, BROLLY_TYPE_F16, 8, 1, 32},
@@ -60,9 +70,9 @@ static brolly_row_layout_t row_layout(const brolly_weight_format_t* format) {
   layout.row_bytes = layout.columns / 8 * value_bits(format);
   if (format->bits) {
     layout.block_shift = __builtin_ctz((unsigned)format->block);
-    layout.row_blocks = (int32_t)brolly_ceil_div(layout.columns, format->block);
+    layout.row_blocks = (int32_t)round_up(brolly_ceil_div(layout.columns, format->block), 2);
     if (format->has_zero_points) {
-      layout.row_zero_point_bytes = (layout.row_blocks * format->bits + 7) / 8;
+      layout.row_zero_point_bytes = layout.row_blocks * format->bits / 8;
     }
   }
   layout.scales_offset = (int64_t)layout.rows * layout.row_bytes;

@@ -9,21 +9,21 @@
 #include "kernels/gpu/portable/heads.h"
 #include "kernels/gpu/portable/softmax.h"
 
-template <typename Instructions, typename T>
+// HEADS is the most query heads that the kernel has registers for.
+template <typename Instructions, typename T, int HEADS, bool ALIGNED>
 struct SplitAttention {
-  static constexpr int HEADS = BROLLY_SPLIT_HEADS;
   static constexpr int KEYS = BROLLY_SPLIT_KEYS;
   static constexpr int KEY_LANES = THREADS / KEYS;
-  static constexpr int HEAD_LANES = THREADS / HEADS;
+  static constexpr int HEAD_LANES = THREADS / BROLLY_SPLIT_HEADS;
   // Pieces of keys or values that a lane has in flight.
   static constexpr int LOADS = 4;
 
-  // In shared memory. The queries follow, [HEADS, pieces * PIECE].
+  // In shared memory. The queries are in dynamic shared memory, each followed by a piece of zeros.
   struct State {
-    float scores[HEADS][KEYS];
-    float rescales[HEADS];
-    float maxima[HEADS];
-    float totals[HEADS];
+    float scores[BROLLY_SPLIT_HEADS][KEYS];
+    float rescales[BROLLY_SPLIT_HEADS];
+    float maxima[BROLLY_SPLIT_HEADS];
+    float totals[BROLLY_SPLIT_HEADS];
     float slot_sums[THREADS * PIECE];
     bool merges;
   };
@@ -37,7 +37,7 @@ struct SplitAttention {
   int pieces;  // of a head
 
   DEVICE_METHOD T* query(int head, int piece) const {
-    return (T*)dynamic_shared() + (head * pieces + piece) * PIECE;
+    return (T*)dynamic_shared() + (head * (pieces + 1) + piece) * PIECE;
   }
 
   DEVICE_METHOD int64_t output_offset(int head) const {
@@ -45,44 +45,46 @@ struct SplitAttention {
            a.head_size;
   }
 
-  DEVICE_METHOD Piece<T> load_cached(const void* cache, int key, int piece) const {
-    const T* row = (const T*)cache + cache_offset(a, at.sequence, kv_head);
-    return load_piece(row + (int64_t)key * a.head_size + piece * PIECE,
-                      a.head_size - piece * PIECE);
+  // Slots past the end may hold NaN, so they repeat the last live one and are masked.
+  DEVICE_METHOD Piece<T> load_cached(const void* cache, int first_key, int slot, int end,
+                                     int piece) const {
+    int64_t first = cache_offset(a, at.sequence, kv_head) + (int64_t)first_key * a.head_size;
+    return load_head_piece<ALIGNED>((const T*)cache + first, min(slot, end - 1 - first_key),
+                                    a.head_size, piece * PIECE);
   }
 
   // Only the block whose split has the new key appends it, and only that block reads it.
   DEVICE_METHOD void stage_queries(bool appends) const {
-    NO_UNROLL for (int i = thread_index(); i < heads.count * pieces * PIECE; i += THREADS) {
-      int channel = i % (pieces * PIECE);
+    int stride = (pieces + 1) * PIECE;
+    NO_UNROLL for (int i = thread_index(); i < heads.count * stride; i += THREADS) {
+      int channel = i % stride;
       if (channel >= a.head_size) {
         query(0, 0)[i] = 0;
       } else if (arguments.queries) {
-        query(0, 0)[i] =
-            ((const T*)arguments.queries)[output_offset(i / (pieces * PIECE)) + channel];
+        query(0, 0)[i] = ((const T*)arguments.queries)[output_offset(i / stride) + channel];
       }
     }
     if (!arguments.queries) {
-      prepare_heads(a, at, heads, {kv_head, appends ? 1 : 0}, query(0, 0), pieces * PIECE);
+      prepare_heads(a, at, heads, {kv_head, appends ? 1 : 0}, query(0, 0), stride);
     }
     block_barrier();
   }
 
-  // KEY_LANES lanes share a key. Keys past the end repeat the last one, and are masked later.
+  // KEY_LANES lanes share a key.
   DEVICE_METHOD void score(int first_key, int end) const {
     int slot = (unsigned)thread_index() / KEY_LANES;
     int member = (unsigned)thread_index() % KEY_LANES;
-    int key = min(first_key + slot, end - 1);
+
     float sums[HEADS] = {};
     NO_UNROLL for (int first = member; first < pieces; first += LOADS * KEY_LANES) {
       Piece<T> loads[LOADS];
       UNROLL for (int i = 0; i < LOADS; ++i) {
-        loads[i] = load_cached(a.present_key, key, first + i * KEY_LANES);
+        loads[i] = load_cached(a.present_key, first_key, slot, end, first + i * KEY_LANES);
       }
       UNROLL for (int head = 0; head < HEADS; ++head) {
         if (head >= heads.count) continue;
         UNROLL for (int i = 0; i < LOADS; ++i) {
-          Piece<T> channels = load_aligned(query(head, min(first + i * KEY_LANES, pieces - 1)));
+          Piece<T> channels = load_aligned(query(head, min(first + i * KEY_LANES, pieces)));
           sums[head] = Instructions::dot(loads[i], channels, sums[head]);
         }
       }
@@ -136,8 +138,8 @@ struct SplitAttention {
   DEVICE_METHOD void load_values(ValueLane lane, int first_key, int end,
                                  Piece<T> (&loads)[LOADS]) const {
     UNROLL for (int i = 0; i < LOADS; ++i) {
-      int key = min(first_key + lane.slot + i * lane.slots, end - 1);
-      loads[i] = load_cached(a.present_value, key, lane.piece);
+      loads[i] =
+          load_cached(a.present_value, first_key, lane.slot + i * lane.slots, end, lane.piece);
     }
   }
 
@@ -162,7 +164,7 @@ struct SplitAttention {
   }
 
   DEVICE_METHOD float* partial(int split, int head) const {
-    int64_t index = ((int64_t)block_x() * arguments.splits + split) * HEADS + head;
+    int64_t index = ((int64_t)block_x() * arguments.splits + split) * BROLLY_SPLIT_HEADS + head;
     return arguments.partials + index * (a.head_size + 2);
   }
 
@@ -259,14 +261,14 @@ struct SplitAttention {
   }
 };
 
-template <typename Instructions, typename T>
+template <typename Instructions, typename T, int HEADS, bool ALIGNED>
 DEVICE void attend_split(const brolly_split_attention_t& arguments) {
-  using Attention = SplitAttention<Instructions, T>;
+  using Attention = SplitAttention<Instructions, T, HEADS, ALIGNED>;
   __attribute__((aligned(16))) SHARED typename Attention::State state;
   begin_kernel();
   const brolly_attention_t& a = arguments.attention;
   int group = a.heads / a.kv_heads;
-  int first_head = block_x() % arguments.head_groups * Attention::HEADS;
+  int first_head = block_x() % arguments.head_groups * HEADS;
   int kv_head = block_x() / arguments.head_groups % a.kv_heads;
   int row = block_x() / arguments.head_groups / a.kv_heads;
   int sequence = row / a.tokens;
@@ -275,7 +277,7 @@ DEVICE void attend_split(const brolly_split_attention_t& arguments) {
                          state,
                          {sequence, row % a.tokens, brolly_attention_past(&a, sequence)},
                          kv_head,
-                         {kv_head * group + first_head, min(group - first_head, Attention::HEADS)},
+                         {kv_head * group + first_head, min(group - first_head, HEADS)},
                          divide_up(a.head_size, PIECE)};
   attention.compute();
 }

@@ -11,7 +11,7 @@
 #include "kernels/gpu/portable/softmax.h"
 #include "kernels/gpu/portable/tiles.h"
 
-template <typename Matrix, int KEYS>
+template <typename Matrix, int KEYS, bool ALIGNED>
 struct TiledAttention {
   using T = typename Matrix::Element;
   using Right = typename Matrix::Right;
@@ -23,10 +23,8 @@ struct TiledAttention {
   static constexpr int LOADS = KEYS * ROW_PIECES / THREADS;
 
   struct Query {
-    int64_t offset;  // in the queries and in the output
     int token;
     int head;
-    bool exists;
     float maximum;
     float total;  // of this lane's keys
   };
@@ -41,6 +39,11 @@ struct TiledAttention {
   Query queries[RIGHTS];
   float8 sums[CHANNEL_SPANS][RIGHTS];
 
+  // Among the block's queries.
+  DEVICE int query_index(int right) {
+    return (wave_index() * RIGHTS + right) * RIGHT_ROWS + lane_row();
+  }
+
   DEVICE Tile<T, CHANNELS> key_tile() {
     SHARED Piece<T> pieces[KEYS * ROW_PIECES];
     return {(T*)pieces};
@@ -52,16 +55,22 @@ struct TiledAttention {
     return {(T*)pieces};
   }
 
+  // In the queries and in the output.
+  DEVICE_METHOD int64_t offset(const Query& query) const {
+    return (int64_t)(sequence * a.tokens + query.token) * (a.heads * a.head_size) +
+           query.head * a.head_size;
+  }
+
   // Slots past the end may hold NaN, so they repeat the last live one and are masked.
-  DEVICE_METHOD Piece<T> load_cached(const T* cache, int key, int channel) const {
-    return load_piece(cache + (int64_t)min(key, end - 1) * a.head_size + channel,
-                      a.head_size - channel);
+  DEVICE_METHOD Piece<T> load_cached(const T* cache, int first_key, int slot, int channel) const {
+    return load_head_piece<ALIGNED>(cache + (int64_t)first_key * a.head_size,
+                                    min(slot, end - 1 - first_key), a.head_size, channel);
   }
 
   DEVICE_METHOD void load_keys(int first_key, int first_channel, Piece<T> (&loads)[LOADS]) const {
     UNROLL for (int i = 0; i < LOADS; ++i) {
       unsigned piece = i * THREADS + thread_index();
-      loads[i] = load_cached(keys, first_key + piece / ROW_PIECES,
+      loads[i] = load_cached(keys, first_key, piece / ROW_PIECES,
                              first_channel + piece % ROW_PIECES * PIECE);
     }
   }
@@ -71,6 +80,15 @@ struct TiledAttention {
       unsigned piece = i * THREADS + thread_index();
       store_aligned(key_tile().at(piece / ROW_PIECES, piece % ROW_PIECES), loads[i]);
     }
+  }
+
+  // For the further channels of a head that is wider than a tile.
+  DEVICE_METHOD void refill_keys(int first_key, int channel) const {
+    Piece<T> loads[LOADS];
+    load_keys(first_key, channel, loads);
+    block_barrier();
+    stage_keys(loads);
+    block_barrier();
   }
 
   // A thread transposes one piece of LOADS adjacent keys.
@@ -85,7 +103,7 @@ struct TiledAttention {
   DEVICE_METHOD void load_values(int first_key, Piece<T> (&loads)[LOADS]) const {
     UNROLL for (int i = 0; i < LOADS; ++i) {
       loads[i] =
-          load_cached(values, first_key + value_key() + i, block_y() * CHANNELS + value_channel());
+          load_cached(values, first_key, value_key() + i, block_y() * CHANNELS + value_channel());
     }
   }
 
@@ -102,28 +120,28 @@ struct TiledAttention {
     UNROLL for (int i = 0; i < RIGHTS; ++i) {
       rights[i] = Matrix::right([&](int piece) INLINED {
         int at = channel + piece * PIECE;
-        return load_piece(query_rows + queries[i].offset + at, a.head_size - at);
+        Piece<T> loaded =
+            load_head_piece<ALIGNED>(query_rows + offset(queries[i]), 0, a.head_size, at);
+        return at < a.head_size ? loaded : 0;
       });
     }
   }
 
-  // With matrix instructions the queries stay in registers, so long as a head fits one tile.
-  static constexpr int HELD = Matrix::IS_ONE_INSTRUCTION ? CHANNELS / Matrix::DEPTH : 1;
-
-  DEVICE_METHOD void score(int first_channel, bool is_held, Right (&held)[HELD][RIGHTS],
-                           float8 (&scores)[KEY_SPANS][RIGHTS]) const {
-    if (HELD > 1 && !is_held) {
-      UNROLL for (int i = 0; i < HELD; ++i)
-          load_queries(first_channel + i * Matrix::DEPTH, held[i]);
+  DEVICE void score(int column, const Right (&rights)[RIGHTS],
+                    float8 (&scores)[KEY_SPANS][RIGHTS]) {
+    UNROLL for (int span = 0; span < KEY_SPANS; ++span) {
+      Matrix::multiply(key_tile(), span * SPAN, column, rights, scores[span]);
     }
-    for_each_depth<Matrix, CHANNELS>([&](int column) INLINED {
-      if (first_channel + column >= a.head_size) return;
-      if (HELD == 1) load_queries(first_channel + column, held[0]);
-      UNROLL for (int span = 0; span < KEY_SPANS; ++span) {
-        Matrix::multiply(key_tile(), span * SPAN, column, held[column / Matrix::DEPTH % HELD],
-                         scores[span]);
-      }
-    });
+  }
+
+  // Scores the key tile that starts at `channel`, reading the queries from memory.
+  DEVICE_METHOD void score_unheld(int channel, float8 (&scores)[KEY_SPANS][RIGHTS]) const {
+    int columns = min(a.head_size - channel, CHANNELS);
+    NO_UNROLL for (int column = 0; column < columns; column += Matrix::DEPTH) {
+      Right rights[RIGHTS];
+      load_queries(channel + column, rights);
+      score(column, rights, scores);
+    }
   }
 
   DEVICE_METHOD float8 adjust(const Query& query, int key, float8 scores) const {
@@ -182,25 +200,25 @@ struct TiledAttention {
           rights[i] = Matrix::right_from_sums(weights[key_span][i], column);
         }
         UNROLL for (int span = 0; span < CHANNEL_SPANS; ++span) {
-          if (block_y() * CHANNELS + span * SPAN >= a.head_size) continue;
+          if (span && block_y() * CHANNELS + span * SPAN >= a.head_size) continue;
           Matrix::multiply(value_tile(), span * SPAN, key_span * SPAN + column, rights, sums[span]);
         }
       });
     }
   }
 
-  DEVICE_METHOD void store() const {
+  DEVICE_METHOD void store(int count) const {
     UNROLL for (int right = 0; right < RIGHTS; ++right) {
       const Query& query = queries[right];
       float total = query.total;
       UNROLL for (int mask = RIGHT_ROWS; mask < WAVE_SIZE; mask *= 2) {
         total += shuffle_xor(total, mask);
       }
-      if (!query.exists) continue;
+      if (query_index(right) >= count) continue;
       float factor = output_factor<T>(a, query.head, query.maximum, total);
       UNROLL for (int span = 0; span < CHANNEL_SPANS; ++span) {
         int channel = block_y() * CHANNELS + span * SPAN + lane_piece() * PIECE;
-        store_floats((T*)a.output + query.offset + channel, a.head_size - channel,
+        store_floats((T*)a.output + offset(query) + channel, a.head_size - channel,
                      sums[span][right] * factor);
       }
     }
@@ -208,22 +226,25 @@ struct TiledAttention {
 
   // Each tile is loaded while the other is multiplied. A barrier makes one tile whole, and also
   // tells that every wave has finished with the other.
-  DEVICE_METHOD void compute(int start) {
-    Right held[HELD][RIGHTS] = {};
+  DEVICE_METHOD void compute(int start, int count) {
+    // With matrix instructions, the first tile of the queries' channels fits in registers.
+    constexpr int HELD = Matrix::IS_ONE_INSTRUCTION ? CHANNELS / Matrix::DEPTH : 0;
+    Right held[HELD ? HELD : 1][RIGHTS];
+    UNROLL for (int i = 0; i < HELD; ++i) load_queries(i * Matrix::DEPTH, held[i]);
     Piece<T> loads[LOADS];
     load_keys(start, 0, loads);
     NO_UNROLL for (int first_key = start; first_key < end; first_key += KEYS) {
       float8 scores[KEY_SPANS][RIGHTS] = {};
-      NO_UNROLL for (int channel = 0; channel < a.head_size; channel += CHANNELS) {
-        if (channel) block_barrier();  // a wide head fills the key tile again
-        stage_keys(loads);
-        block_barrier();
-        if (channel + CHANNELS < a.head_size) {
-          load_keys(first_key, channel + CHANNELS, loads);
-        } else {
-          load_values(first_key, loads);
-        }
-        score(channel, first_key > start && a.head_size <= CHANNELS, held, scores);
+      stage_keys(loads);
+      block_barrier();
+      load_values(first_key, loads);
+      UNROLL for (int i = 0; i < HELD; ++i) {
+        if (i == 0 || i * Matrix::DEPTH < a.head_size) score(i * Matrix::DEPTH, held[i], scores);
+      }
+      NO_UNROLL for (int channel = HELD ? CHANNELS : 0; channel < a.head_size;
+                     channel += CHANNELS) {
+        if (channel) refill_keys(first_key, channel);
+        score_unheld(channel, scores);
       }
       weigh(first_key, scores);
       stage_values(loads);
@@ -231,11 +252,11 @@ struct TiledAttention {
       if (first_key + KEYS < end) load_keys(first_key + KEYS, 0, loads);
       add_values(scores);
     }
-    store();
+    store(count);
   }
 };
 
-template <typename Matrix, int KEYS>
+template <typename Matrix, int KEYS, bool ALIGNED>
 DEVICE void attend_tiled(const brolly_tiled_attention_t& arguments) {
   using T = typename Matrix::Element;
   begin_kernel();
@@ -252,24 +273,23 @@ DEVICE void attend_tiled(const brolly_tiled_attention_t& arguments) {
   int past = brolly_attention_past(&a, sequence);
   int64_t cache = cache_offset(a, sequence, kv_head);
 
-  TiledAttention<Matrix, KEYS> attention = {a,
-                                            (const T*)arguments.queries,
-                                            (const T*)a.present_key + cache,
-                                            (const T*)a.present_value + cache,
-                                            sequence,
-                                            past,
-                                            past + last_token + 1,
-                                            {},
-                                            {}};
+  TiledAttention<Matrix, KEYS, ALIGNED> attention = {a,
+                                                     (const T*)arguments.queries,
+                                                     (const T*)a.present_key + cache,
+                                                     (const T*)a.present_value + cache,
+                                                     sequence,
+                                                     past,
+                                                     past + last_token + 1,
+                                                     {},
+                                                     {}};
   UNROLL for (int i = 0; i < attention.RIGHTS; ++i) {
-    int member = first_member + (wave_index() * attention.RIGHTS + i) * RIGHT_ROWS + lane_row();
-    int wanted_token = first_token + member / group;
-    int token = min(wanted_token, last_token);
-    int head = kv_head * group + member % group;
-    int64_t offset = (((int64_t)sequence * a.tokens + token) * a.heads + head) * a.head_size;
-    attention.queries[i] = {offset, token, head, wanted_token == token, LOWEST_SCORE, 0};
+    // Queries past the last token repeat that token's, and are not stored.
+    int member = first_member + attention.query_index(i);
+    attention.queries[i] = {min(first_token + member / group, last_token),
+                            kv_head * group + member % group, LOWEST_SCORE, 0};
   }
-  attention.compute(first_visible(a, past + first_token));
+  attention.compute(first_visible(a, past + first_token),
+                    (last_token - first_token + 1) * group - first_member);
 }
 
 #endif  // BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_TILED_H_

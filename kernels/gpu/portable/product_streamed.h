@@ -56,11 +56,12 @@ struct StreamedProduct {
 
   DEVICE_METHOD void multiply(const Run<T, PIECES> (&pair)[2], int run,
                               float2 (&sums)[ROWS]) const {
+    int column = first_column + run * RUN;
     UNROLL for (int first = 0; first < PIECES; first += BLOCK_PIECES) {
       float2 unscaled[ROWS] = {};
       UNROLL for (int piece = first; piece < min(first + BLOCK_PIECES, PIECES); ++piece) {
-        Piece<T> even = unscaled_piece(weights, pair[0], first_column + run * RUN, piece);
-        Piece<T> odd = unscaled_piece(weights, pair[1], first_column + run * RUN, piece);
+        Piece<T> even = unscaled_piece(weights, pair[0], column, piece);
+        Piece<T> odd = unscaled_piece(weights, pair[1], column, piece);
         UNROLL for (int row = 0; row < ROWS; ++row) {
           Piece<T> x = load_aligned(staged(row, run, piece));
           unscaled[row].x = Instructions::dot(even, x, unscaled[row].x);
@@ -69,8 +70,8 @@ struct StreamedProduct {
       }
       float2 scales = 1;
       if (BITS) {
-        scales = {(float)run_scale(weights, pair[0], first),
-                  (float)run_scale(weights, pair[1], first)};
+        scales = {(float)run_scale(weights, pair[0], column, first),
+                  (float)run_scale(weights, pair[1], column, first)};
       }
       UNROLL for (int row = 0; row < ROWS; ++row) sums[row] += unscaled[row] * scales;
     }
@@ -83,7 +84,7 @@ struct StreamedProduct {
     UNROLL for (int row = 0; row < ROWS; ++row) {
       float2 total = {Instructions::sum_team(sums[row].x, arguments.team),
                       Instructions::sum_team(sums[row].y, arguments.team)};
-      if (member / 2 == row) own = total;
+      if (member / 2 == row) own = total * (BITS ? DIVISOR<T> : 1);
     }
     int64_t row = first_row + member / 2;
     int side = member % 2;
@@ -142,5 +143,10 @@ DEVICE void multiply_streamed(const brolly_row_product_t& arguments) {
                      thread_index() & (arguments.team - 1)};
   product.compute();
 }
+
+#define STREAMED_KERNEL(name, Instructions, T, bits, rows)         \
+  KERNEL(name, THREADS, 2, const brolly_row_product_t arguments) { \
+    multiply_streamed<Instructions, T, bits, rows>(arguments);     \
+  }
 
 #endif  // BROLLY_KERNELS_GPU_PORTABLE_PRODUCT_STREAMED_H_

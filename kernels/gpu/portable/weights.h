@@ -11,13 +11,12 @@ constexpr int BLOCK_PIECES = 2;
 // can keep loads in flight. `bits` may be a constant, and then the other formats' code folds away.
 template <typename T, int PIECES>
 struct Run {
+  static_assert(PIECES <= 2 * BLOCK_PIECES, "a run must lie within one pair of blocks");
   static constexpr int MAX_LOADS = PIECES * (int)sizeof(Piece<T>) / 16;
-  static constexpr int BLOCKS = (PIECES + 1) / BLOCK_PIECES;
-  static_assert(BLOCKS <= 2, "a run's zero points must fit in two bytes");
 
   uint4 loads[MAX_LOADS];
-  T scales[BLOCKS];
-  uint8_t zero_points[BLOCKS];
+  Vector<T, 2> scales;  // of the aligned pair of blocks
+  uint32_t zero_points;
 };
 
 struct Weights {
@@ -26,69 +25,58 @@ struct Weights {
   int bits;
 };
 
-DEVICE int block_of(const Weights& w, int column, int index) {
-  return (column + index * BLOCK_PIECES * PIECE) >> w.layout.block_shift;
-}
-
-// Whether a run of two smallest blocks has two scales. Otherwise the second is not loaded.
-DEVICE bool has_smallest_blocks(const Weights& w) {
-  return (1 << w.layout.block_shift) == BLOCK_PIECES * PIECE;
-}
-
 // `column` is a multiple of the run's length, and the run fills whole 16-byte loads.
 template <typename Instructions, typename T, int PIECES>
-DEVICE void load_run(const Weights& w, int row, int column, Run<T, PIECES>& run) {
+DEVICE void load_run(const Weights& w, uint32_t row, uint32_t column, Run<T, PIECES>& run) {
   int value_bits = w.bits ? w.bits : 8 * (int)sizeof(T);
-  const uint4* values =
-      (const uint4*)(w.packed + (int64_t)row * w.layout.row_bytes + column / PIECE * value_bits);
+  const uint8_t* values = w.packed + (uint64_t)row * (uint32_t)w.layout.row_bytes;
   UNROLL for (int i = 0; i < run.MAX_LOADS; ++i) {
-    if (16 * i < PIECES * value_bits) run.loads[i] = Instructions::load_once(values + i);
+    if (16 * i >= PIECES * value_bits) continue;
+    run.loads[i] = Instructions::load_once((const uint4*)(values + column / 8 * value_bits) + i);
   }
   if (!w.bits) return;
-  const T* scales =
-      (const T*)(w.packed + w.layout.scales_offset) + (int64_t)row * w.layout.row_blocks;
-  const uint8_t* zero_points =
-      w.packed + w.layout.zero_points_offset + (int64_t)row * w.layout.row_zero_point_bytes;
-  UNROLL for (int i = 0; i < run.BLOCKS; ++i) {
-    if (i && !has_smallest_blocks(w)) break;
-    int block = block_of(w, column, i);
-    run.scales[i] = scales[block];
-    if (w.layout.row_zero_point_bytes) run.zero_points[i] = zero_points[block * w.bits >> 3];
+  uint64_t pair =
+      (uint64_t)row * ((uint32_t)w.layout.row_blocks / 2) + (column >> w.layout.block_shift) / 2;
+  run.scales = ((const Vector<T, 2>*)(w.packed + w.layout.scales_offset))[pair];
+  if (!w.layout.row_zero_point_bytes) {
+    run.zero_points = w.bits == 4 ? 0x88 : 0x8080;
+  } else if (w.bits == 4) {
+    run.zero_points = (w.packed + w.layout.zero_points_offset)[pair];
+  } else {
+    run.zero_points = ((const uint16_t*)(w.packed + w.layout.zero_points_offset))[pair];
   }
 }
 
-template <typename T, int PIECES>
-DEVICE T run_scale(const Weights& w, const Run<T, PIECES>& run, int piece) {
-  T own = run.scales[piece / BLOCK_PIECES];
-  T first = run.scales[0];
-  return has_smallest_blocks(w) ? own : first;
+// Which of its run's two blocks a piece is in.
+DEVICE uint32_t block_in_pair(const Weights& w, uint32_t column, int piece) {
+  return (column + piece / BLOCK_PIECES * BLOCK_PIECES * PIECE) >> w.layout.block_shift & 1;
 }
 
 template <typename T, int PIECES>
-DEVICE uint32_t run_zero_point(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
-  uint32_t own = run.zero_points[piece / BLOCK_PIECES];
-  uint32_t first = run.zero_points[0];
-  uint32_t byte = has_smallest_blocks(w) ? own : first;
-  if (w.bits == 4) byte = byte >> (block_of(w, column, piece / BLOCK_PIECES) & 1) * 4 & 15;
-  return w.layout.row_zero_point_bytes ? byte : 1u << (w.bits - 1);
+DEVICE T run_scale(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
+  return block_in_pair(w, column, piece) ? run.scales.y : run.scales.x;
 }
 
-// A small integer in the low mantissa bits of 1024 (fp16) or 2^23 (fp32) adds exactly its value, so
-// a mask and a subtraction take the place of a conversion. Each word has a pair at bits 0 and 16.
-DEVICE void subtract_zero(uint4 pairs, uint32_t mask, uint32_t zero, half8& out) {
-  constexpr uint32_t BOTH = 0x00010001;
-  constexpr uint32_t OFFSET = 0x6400 * BOTH;
-  out =
-      BIT_CAST(half8, (pairs & (mask * BOTH)) | OFFSET) - BIT_CAST(half, (uint16_t)(zero | 0x6400));
+// Decoding gives (q - zero) / DIVISOR, which is exact in T.
+template <typename T>
+constexpr float DIVISOR = sizeof(T) == 2 ? 512 : 1;
+
+// Each word has two columns, `shift` bits above bits 0 and 16. Read as a subnormal fp16, an integer
+// is itself over 2^24, so a mask and one packed multiply-add take the place of two conversions.
+DEVICE void decode(uint4 pairs, uint4 shifts, uint32_t mask, uint32_t zero, half8& out) {
+  half4 factors = CONVERT(half4, (uint4)(1 << 15) >> shifts);
+  half offset = (half)(uint16_t)zero * (half)(-1 / DIVISOR<half>);
+  out = BIT_CAST(half8, pairs & (mask * 0x00010001 << shifts)) * factors.xxyyzzww + offset;
 }
 
-DEVICE void subtract_zero(uint4 pairs, uint32_t mask, uint32_t zero, float8& out) {
-  constexpr uint32_t OFFSET = 0x4b000000;
-  out.even = BIT_CAST(float4, (pairs & mask) | OFFSET) - BIT_CAST(float, zero | OFFSET);
-  out.odd = BIT_CAST(float4, (pairs >> 16 & mask) | OFFSET) - BIT_CAST(float, zero | OFFSET);
+// An integer in the low mantissa bits of 2^23 adds exactly its value.
+DEVICE void decode(uint4 pairs, uint4 shifts, uint32_t mask, uint32_t zero, float8& out) {
+  constexpr uint32_t BASE = 0x4b000000;
+  out.even = BIT_CAST(float4, (pairs >> shifts & mask) | BASE) - BIT_CAST(float, zero | BASE);
+  out.odd = BIT_CAST(float4, (pairs >> (shifts + 16) & mask) | BASE) - BIT_CAST(float, zero | BASE);
 }
 
-// A piece before its scale, which is exact in T.
+// A piece as stored if it is not quantised, and otherwise as decoded.
 template <typename T, int PIECES>
 DEVICE Piece<T> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
   if (!w.bits) {
@@ -100,20 +88,24 @@ DEVICE Piece<T> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int 
                                           3, 4, 5, 6, 7));
     }
   }
-  uint32_t word = run.loads[0][piece];
-  uint32_t low = run.loads[piece / 2][piece % 2 * 2];
-  uint32_t high = run.loads[piece / 2][piece % 2 * 2 + 1];
-  uint4 pairs = w.bits == 4 ? uint4{word, word >> 4, word >> 8, word >> 12}
-                            : uint4{low, low >> 8, high, high >> 8};
+  uint32_t mask = (1u << w.bits) - 1;
+  uint32_t zero = run.zero_points >> block_in_pair(w, column, piece) * w.bits & mask;
   Piece<T> values;
-  subtract_zero(pairs, (1u << w.bits) - 1, run_zero_point(w, run, column, piece), values);
+  if (w.bits == 4) {
+    uint32_t word = run.loads[0][piece];
+    decode(uint4{word, word, word >> 8, word >> 8}, uint4{0, 4, 0, 4}, mask, zero, values);
+  } else {
+    uint32_t low = run.loads[piece / 2][piece % 2 * 2];
+    uint32_t high = run.loads[piece / 2][piece % 2 * 2 + 1];
+    decode(uint4{low, low >> 8, high, high >> 8}, 0, mask, zero, values);
+  }
   return values;
 }
 
 template <typename T, int PIECES>
 DEVICE Piece<T> weight_piece(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
   Piece<T> values = unscaled_piece(w, run, column, piece);
-  return w.bits ? values * run_scale(w, run, piece) : values;
+  return w.bits ? values * (T)DIVISOR<T> * run_scale(w, run, column, piece) : values;
 }
 
 // The shortest run that fills a load in every format.
