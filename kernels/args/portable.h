@@ -92,9 +92,9 @@ typedef struct brolly_split_attention_t {
   brolly_attention_t attention;
   // From the cache append; or NULL, if there is one token and the kernel does that step itself.
   const void* queries;
-  float* partials;  // [blocks in x, splits, BROLLY_SPLIT_HEADS, head_size + 2]
+  float* partials;  // [blocks in x, splits, BROLLY_SPLIT_HEADS, pieces of a head + 1, BROLLY_PIECE]
   uint32_t* counters;
-  int32_t splits;
+  int32_t splits;       // at most BROLLY_SPLIT_KEYS
   int32_t head_groups;  // blocks that share a key head
 } brolly_split_attention_t;
 

@@ -6,7 +6,7 @@ enum {
   // Each token of a split kernel reads the cache anew, but up to this many would leave a tiled
   // kernel with too few blocks.
   MAX_SPLIT_TOKENS = 4,
-  MAX_SPLITS = 64,
+
   BLOCKS_A_PROCESSOR = 2,
 };
 
@@ -60,7 +60,7 @@ static int32_t count_splits(const brolly_target_t* target, const brolly_attentio
   int64_t keys = brolly_attention_length_limit(attention);
   if (attention->window) keys = brolly_min(keys, attention->window);
   int64_t wanted = brolly_ceil_div((int64_t)BLOCKS_A_PROCESSOR * target->processors, blocks);
-  return (int32_t)brolly_min(brolly_min(wanted, MAX_SPLITS),
+  return (int32_t)brolly_min(brolly_min(wanted, BROLLY_SPLIT_KEYS),
                              brolly_ceil_div(keys, BROLLY_SPLIT_KEYS));
 }
 
@@ -79,19 +79,19 @@ static brolly_status_t emit_split(brolly_emitter_t* emitter, const brolly_attent
   }
   int64_t blocks =
       (int64_t)attention->batch * attention->tokens * attention->kv_heads * arguments.head_groups;
+  int32_t padded_head =
+      (int32_t)(brolly_ceil_div(attention->head_size, BROLLY_PIECE) + 1) * BROLLY_PIECE;
   arguments.splits = count_splits(target, attention, blocks);
   if (arguments.splits > 1) {
     void* partials;
     BROLLY_TRY(brolly_emitter_scratch(emitter, blocks * arguments.splits * BROLLY_SPLIT_HEADS,
-                                      (size_t)(attention->head_size + 2) * sizeof(float),
-                                      &partials));
+                                      (size_t)padded_head * sizeof(float), &partials));
     arguments.partials = partials;
     arguments.counters = brolly_emitter_counters(emitter);
   }
   int32_t heads = (int32_t)brolly_min(group, BROLLY_SPLIT_HEADS);
   brolly_grid_t grid = brolly_portable_grid(blocks, arguments.splits);
-  grid.shared_bytes = (int32_t)(heads * (brolly_ceil_div(attention->head_size, BROLLY_PIECE) + 1) *
-                                BROLLY_PIECE * brolly_type_size(attention->type));
+  grid.shared_bytes = heads * padded_head * brolly_type_size(attention->type);
   return emit_variant(emitter, attention, heads, grid, &arguments, sizeof arguments);
 }
 

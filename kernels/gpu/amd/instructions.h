@@ -19,7 +19,7 @@ DEVICE uint4 load_nontemporal(const uint4* at) {
 }
 
 // The value of lane ^ MASK, for a MASK of 1, 2, 7 or 15. Unlike a shuffle it does not pass through
-// shared memory, and it folds into the instruction that uses it. Needs every lane.
+// shared memory. Needs every lane.
 template <int MASK>
 DEVICE uint32_t mirror_lanes(uint32_t bits) {
   static_assert(MASK == 1 || MASK == 2 || MASK == 7 || MASK == 15, "DPP has no such pattern");

@@ -15,6 +15,7 @@ struct SplitAttention {
   static constexpr int KEYS = BROLLY_SPLIT_KEYS;
   static constexpr int KEY_LANES = THREADS / KEYS;
   static constexpr int HEAD_LANES = THREADS / BROLLY_SPLIT_HEADS;
+  static constexpr int LANE_KEYS = KEYS / HEAD_LANES;
   // Pieces of keys or values that a lane has in flight.
   static constexpr int LOADS = 4;
 
@@ -25,7 +26,7 @@ struct SplitAttention {
     float maxima[BROLLY_SPLIT_HEADS];
     float totals[BROLLY_SPLIT_HEADS];
     float slot_sums[THREADS * PIECE];
-    bool merges;
+    bool is_last;
   };
 
   const brolly_split_attention_t& arguments;
@@ -96,14 +97,22 @@ struct SplitAttention {
     }
   }
 
-  // HEAD_LANES lanes share a head, and replace its scores by their weights.
+  // In the softmax, HEAD_LANES lanes share a head.
+  DEVICE int lane_head() {
+    return (unsigned)thread_index() / HEAD_LANES;
+  }
+
+  DEVICE int lane_key(int i) {
+    return i * HEAD_LANES + (unsigned)thread_index() % HEAD_LANES;
+  }
+
+  // Replaces the scores by their weights.
   DEVICE_METHOD void weigh(int first_key, int end, float& maximum, float& total) const {
-    int head = (unsigned)thread_index() / HEAD_LANES;
-    int member = (unsigned)thread_index() % HEAD_LANES;
-    float scores[KEYS / HEAD_LANES];
+    int head = lane_head();
+    float scores[LANE_KEYS];
     float highest = maximum;
-    UNROLL for (int i = 0; i < KEYS / HEAD_LANES; ++i) {
-      int slot = i * HEAD_LANES + member;
+    UNROLL for (int i = 0; i < LANE_KEYS; ++i) {
+      int slot = lane_key(i);
       float value = NEGATIVE_INFINITY;
       if (head < heads.count && first_key + slot < end) {
         value = state.scores[head][slot] * a.scale;
@@ -120,12 +129,12 @@ struct SplitAttention {
     float rescale = fast_exp(maximum - highest);
     maximum = highest;
     total *= rescale;
-    UNROLL for (int i = 0; i < KEYS / HEAD_LANES; ++i) {
+    UNROLL for (int i = 0; i < LANE_KEYS; ++i) {
       float weight = fast_exp(scores[i] - maximum);
-      state.scores[head][i * HEAD_LANES + member] = weight;
+      state.scores[head][lane_key(i)] = weight;
       total += weight;
     }
-    if (member == 0) state.rescales[head] = rescale;
+    if (lane_key(0) == 0) state.rescales[head] = rescale;
   }
 
   // A thread keeps one piece of the values, for every `slots`-th key.
@@ -163,66 +172,74 @@ struct SplitAttention {
     }
   }
 
+  // A head's sums, then its maximum and total.
   DEVICE_METHOD float* partial(int split, int head) const {
     int64_t index = ((int64_t)block_x() * arguments.splits + split) * BROLLY_SPLIT_HEADS + head;
-    return arguments.partials + index * (a.head_size + 2);
-  }
-
-  DEVICE_METHOD void store(int head, int channel, float sum, float maximum, float total) const {
-    ((T*)a.output)[output_offset(head) + channel] =
-        (T)(sum * output_factor<T>(a, heads.first + head, maximum, total));
+    return arguments.partials + index * ((pieces + 1) * PIECE);
   }
 
   // Adds up the slots a head at a time, and writes the output or this split's partial result.
   DEVICE_METHOD void gather_slots(int slots, bool is_whole, float8 (&sums)[HEADS]) const {
+    int channels = pieces * PIECE;
     NO_UNROLL for (int head = 0; head < heads.count; ++head) {
       store_aligned(state.slot_sums + thread_index() * PIECE, sums[0]);
       UNROLL for (int i = 1; i < HEADS; ++i) sums[i - 1] = sums[i];
       block_barrier();
-      NO_UNROLL for (int channel = thread_index(); channel < a.head_size; channel += THREADS) {
+      float maximum = state.maxima[head];
+      float total = state.totals[head];
+      NO_UNROLL for (int channel = thread_index(); channel < channels; channel += THREADS) {
         float sum = 0;
-        for (int slot = 0; slot < slots; ++slot) {
-          sum += state.slot_sums[slot * pieces * PIECE + channel];
-        }
-        if (is_whole) {
-          store(head, channel, sum, state.maxima[head], state.totals[head]);
-          continue;
-        }
-        float* result = partial(block_y(), head);
-        result[channel] = sum;
-        if (channel == 0) {
-          result[a.head_size] = state.maxima[head];
-          result[a.head_size + 1] = state.totals[head];
+        for (int slot = 0; slot < slots; ++slot) sum += state.slot_sums[slot * channels + channel];
+        if (!is_whole) {
+          partial(block_y(), head)[channel] = sum;
+          if (channel < 2) partial(block_y(), head)[channels + channel] = channel ? total : maximum;
+        } else if (channel < a.head_size) {
+          ((T*)a.output)[output_offset(head) + channel] =
+              (T)(sum * output_factor<T>(a, heads.first + head, maximum, total));
         }
       }
       block_barrier();  // frees the slots, and orders the partial result before the arrival
     }
   }
 
-  DEVICE_METHOD void merge(int splits) const {
+  DEVICE_METHOD bool arrives_last(int splits) const {
     if (thread_index() == 0) {
       uint32_t* counter = arguments.counters + block_x();
-      state.merges = count_arrival(counter) == (uint32_t)splits - 1;
-      if (state.merges) *counter = 0;
+      state.is_last = count_arrival(counter) == (uint32_t)splits - 1;
+      if (state.is_last) *counter = 0;
     }
     block_barrier();
-    if (!state.merges) return;
-    NO_UNROLL for (int i = thread_index(); i < heads.count * a.head_size; i += THREADS) {
-      int head = i / a.head_size;
-      int channel = i % a.head_size;
-      float maximum = LOWEST_SCORE;
-      float total = 0;
-      float sum = 0;
-      _Pragma("unroll 4") for (int split = 0; split < splits; ++split) {
-        const float* result = partial(split, head);
-        float highest = __builtin_fmaxf(maximum, result[a.head_size]);
-        float rescale = fast_exp(maximum - highest);
-        float weight = fast_exp(result[a.head_size] - highest);
-        sum = sum * rescale + weight * result[channel];
-        total = total * rescale + weight * result[a.head_size + 1];
-        maximum = highest;
+    return state.is_last;
+  }
+
+  // Treats the splits as one step of keys: a split's maximum is its score, and its sums its value.
+  DEVICE_METHOD void merge(ValueLane lane, int splits, float& maximum, float& total,
+                           float8 (&sums)[HEADS]) const {
+    float2 results[LANE_KEYS];
+    maximum = LOWEST_SCORE;
+    UNROLL for (int i = 0; i < LANE_KEYS; ++i) {
+      results[i] = {NEGATIVE_INFINITY, 0};
+      if (lane_head() < heads.count && lane_key(i) < splits) {
+        results[i] = *(const float2*)(partial(lane_key(i), lane_head()) + pieces * PIECE);
       }
-      store(head, channel, sum, maximum, total);
+    }
+    UNROLL for (int i = 0; i < LANE_KEYS; ++i) maximum = __builtin_fmaxf(maximum, results[i].x);
+    maximum = wave_max<HEAD_LANES>(maximum);
+    total = 0;
+    UNROLL for (int i = 0; i < LANE_KEYS; ++i) {
+      float weight = fast_exp(results[i].x - maximum);
+      state.scores[lane_head()][lane_key(i)] = weight;
+      total += weight * results[i].y;
+    }
+    block_barrier();  // the weights are whole
+
+    UNROLL for (int head = 0; head < HEADS; ++head) sums[head] = 0;
+    NO_UNROLL for (int split = lane.slot; split < splits; split += lane.slots) {
+      // Heads past the last repeat it, which keeps branches from between the loads.
+      UNROLL for (int head = 0; head < HEADS; ++head) {
+        const float* result = partial(split, min(head, heads.count - 1));
+        sums[head] += state.scores[head][split] * load_aligned(result + lane.piece * PIECE);
+      }
     }
   }
 
@@ -251,13 +268,16 @@ struct SplitAttention {
       add_values(lane, first_key, end, values, sums);
       block_barrier();  // the scores may be overwritten
     }
-    total = wave_sum<HEAD_LANES>(total);
-    if (thread_index() % HEAD_LANES == 0) {
-      state.maxima[thread_index() / HEAD_LANES] = maximum;
-      state.totals[thread_index() / HEAD_LANES] = total;
+    NO_UNROLL for (bool is_whole = splits == 1;; is_whole = true) {
+      total = wave_sum<HEAD_LANES>(total);
+      if (lane_key(0) == 0) {
+        state.maxima[lane_head()] = maximum;
+        state.totals[lane_head()] = total;
+      }
+      gather_slots(lane.slots, is_whole, sums);
+      if (is_whole || !arrives_last(splits)) return;
+      merge(lane, splits, maximum, total, sums);
     }
-    gather_slots(lane.slots, splits == 1, sums);
-    if (splits > 1) merge(splits);
   }
 };
 

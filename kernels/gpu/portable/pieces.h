@@ -47,17 +47,30 @@ DEVICE void store_aligned(float* at, float8 piece) {
   ((float4*)at)[1] = piece.hi;
 }
 
-// Reads the first `count` elements, any number, and gives zero for the rest. The slow path rotates
-// the piece, because indexing it would move it from registers to memory.
-template <typename T>
-DEVICE Piece<T> load_piece(const T* at, int count) {
+// Reads the first `count` elements, any number, and gives zero for the rest. The slow path shifts
+// them in, because indexing the piece would move it from registers to memory.
+DEVICE float8 load_piece(const float* at, int count) {
   if (__builtin_expect(count >= PIECE && is_aligned(at), 1)) return load_aligned(at);
-  Piece<T> piece = 0;
+  float8 piece = 0;
   NO_UNROLL for (int i = min(count, PIECE) - 1; i >= 0; --i) {
     piece = piece.s70123456;
     piece[0] = at[i];
   }
   return piece;
+}
+
+// Shifts whole words, or each element would take a register of its own on the fast path too.
+DEVICE half8 load_piece(const half* at, int count) {
+  uint4 words = 0;
+  if (__builtin_expect(count >= PIECE && is_aligned(at), 1)) {
+    words = *(const uint4*)at;
+  } else {
+    NO_UNROLL for (int i = min(count, PIECE) - 1; i >= 0; --i) {
+      words = words << 16 | words.wxyz >> 16;
+      words.x |= ((const uint16_t*)at)[i];
+    }
+  }
+  return BIT_CAST(half8, words);
 }
 
 template <typename T>
@@ -102,9 +115,10 @@ struct PlainInstructions {
 template <typename T>
 DEVICE float sum_squares(const T* row, int size, int first, int step) {
   float sum = 0;
-  NO_UNROLL for (int column = first * PIECE; column < size; column += step * PIECE) {
-    float8 values = load_floats(row + column, size - column);
-    sum = PlainInstructions::dot(values, values, sum);
+  NO_UNROLL for (int column = first * PIECE; column < size; column += 2 * step * PIECE) {
+    Piece<T> near = load_piece(row + column, size - column);
+    Piece<T> far = load_piece(row + column + step * PIECE, size - column - step * PIECE);
+    sum = PlainInstructions::dot(far, far, PlainInstructions::dot(near, near, sum));
   }
   return sum;
 }

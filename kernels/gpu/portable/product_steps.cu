@@ -11,14 +11,15 @@ DEVICE void normalise_rows(const brolly_product_norm_t& arguments) {
     const T* x = (const T*)p.x + row * k;
     T* normalised = (T*)arguments.normalised + row * k;
     float factor = norm_factor(p, x, sums);
-    for (int column = thread_index() * PIECE; column < k; column += THREADS * PIECE) {
-      store_piece(normalised + column, k - column, load_input(p, x, column, factor));
-    }
+    for_each_input<4 / sizeof(T)>(
+        p, x, 0, divide_up(k, PIECE), factor, [&](int index, Piece<T> piece) INLINED {
+          store_piece(normalised + index * PIECE, k - index * PIECE, piece);
+        });
     block_barrier();  // the next row reuses `sums`
   }
 }
 
-KERNEL(product_norm_f16, THREADS, 6, const brolly_product_norm_t arguments) {
+KERNEL(product_norm_f16, THREADS, 4, const brolly_product_norm_t arguments) {
   normalise_rows<half>(arguments);
 }
 

@@ -17,14 +17,30 @@ DEVICE float norm_factor(const brolly_product_t& p, const T* row, float* sums) {
   return inverse_sqrt(sum / (float)p.format.k + p.norm_epsilon);
 }
 
-// A piece of the product's left side: x, normalised if the product asks for it.
-template <typename T>
-DEVICE Piece<T> load_input(const brolly_product_t& p, const T* row, int column, float factor) {
-  int count = p.format.k - column;
-  Piece<T> piece = load_piece(row + column, count);
-  if (!p.norm_weight) return piece;
-  float8 weights = load_floats((const T*)p.norm_weight + column, count);
-  return CONVERT(Piece<T>, CONVERT(float8, piece) * factor * weights);
+// The whole block calls keep(index, piece) for `count` pieces of a row of x from `first_column` on,
+// normalised if the product asks for it. Threads load LOADS pieces before they wait for any.
+template <int LOADS, typename T, typename Keep>
+DEVICE void for_each_input(const brolly_product_t& p, const T* row, int first_column, int count,
+                           float factor, Keep keep) {
+  NO_UNROLL for (int first = thread_index(); first < count; first += LOADS * THREADS) {
+    Piece<T> pieces[LOADS];
+    Piece<T> weights[LOADS] = {};
+    UNROLL for (int i = 0; i < LOADS; ++i) {
+      int column = first_column + (first + i * THREADS) * PIECE;
+      if (first + i * THREADS >= count) continue;
+      pieces[i] = load_piece(row + column, p.format.k - column);
+      if (p.norm_weight)
+        weights[i] = load_piece((const T*)p.norm_weight + column, p.format.k - column);
+    }
+    UNROLL for (int i = 0; i < LOADS; ++i) {
+      if (first + i * THREADS >= count) continue;
+      if (p.norm_weight) {
+        pieces[i] =
+            CONVERT(Piece<T>, CONVERT(float8, pieces[i]) * factor * CONVERT(float8, weights[i]));
+      }
+      keep(first + i * THREADS, pieces[i]);
+    }
+  }
 }
 
 // store_output for the eight columns from `column` on, or as many of them as exist.

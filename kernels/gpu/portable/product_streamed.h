@@ -35,10 +35,10 @@ struct StreamedProduct {
     NO_UNROLL for (int row = 0; row < ROWS; ++row) {
       const T* x = (const T*)p.x + min(first_row + row, p.m - 1) * p.format.k;
       float factor = p.norm_weight ? norm_factor(p, x, sums[row]) : 1;
-      NO_UNROLL for (unsigned i = thread_index(); i < (unsigned)runs * PIECES; i += THREADS) {
-        store_aligned(staged(row, i / PIECES, i % PIECES),
-                      load_input(p, x, first_column + i * PIECE, factor));
-      }
+      for_each_input<8 / sizeof(T)>(
+          p, x, first_column, runs * PIECES, factor, [&](unsigned index, Piece<T> piece) INLINED {
+            store_aligned(staged(row, index / PIECES, index % PIECES), piece);
+          });
     }
     block_barrier();
   }

@@ -54,7 +54,10 @@ DEVICE uint32_t block_in_pair(const Weights& w, uint32_t column, int piece) {
 
 template <typename T, int PIECES>
 DEVICE T run_scale(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
-  return block_in_pair(w, column, piece) ? run.scales.y : run.scales.x;
+  // Choosing between the members in place would move the run from registers to memory.
+  T first = run.scales.x;
+  T second = run.scales.y;
+  return block_in_pair(w, column, piece) ? second : first;
 }
 
 // Decoding gives (q - zero) / DIVISOR, which is exact in T.
