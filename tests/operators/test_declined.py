@@ -1,0 +1,149 @@
+"""What brolly does not implement exactly, or what contradicts itself, is refused with a reason."""
+
+import re
+
+import numpy as np
+import pytest
+
+from support import reference
+from support.attention import Attention, rotary_tables
+from support.compare import assert_close
+from support.graph import Graph
+from support.provider import assignment, require_schema
+from support.quantized import random_quantized
+
+
+@pytest.fixture
+def refused(brolly, capfd):
+    def check(model, reason):
+        told = brolly.refusal(model, capfd)
+        assert re.search(reason, told, re.IGNORECASE), told
+        graph = Graph()
+        graph.check(brolly, graph.node("Tanh", graph.random_input(4)))
+
+    return check
+
+
+def test_unknown_operator(refused):
+    graph = Graph()
+    refused(graph.model(graph.node("Hardmax", graph.random_input(2, 4))), "Hardmax")
+
+
+def test_unknown_type(refused):
+    graph = Graph(np.float64)
+    product = graph.node("MatMul", graph.random_input(2, 4), graph.random(4, 4))
+    refused(graph.model(product), "double|float64|f64|type")
+
+
+def test_declined_node_still_runs_on_the_cpu_provider(brolly):
+    graph = Graph()
+    product = random_quantized(graph, 8, 64, bits=2).multiply(graph, graph.random_input(2, 64))
+    model = graph.model(graph.node("Tanh", product))
+    session = brolly.open(model, fallback=True)
+    assert assignment(session) == ([["Tanh"]], ["MatMulNBits"])
+    assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
+
+
+def test_quantised_product_with_group_indices(refused):
+    graph = Graph()
+    groups = np.arange(64, dtype=np.int32) % 2
+    product = random_quantized(graph, 8, 64).multiply(graph, graph.random_input(2, 64), groups)
+    refused(graph.model(product), "g_idx|input 4")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"weight_prepacked": 1}, "weight_prepacked"),
+        ({"bits": 3}, "bits"),
+        ({"bits": 8}, "bits|bytes|elements"),
+        ({"block_size": 0}, "block_size"),
+        ({"block_size": 24}, "block_size"),
+        ({"block_size": 16}, "block_size|scales"),
+        ({"N": 9}, r"\bN\b"),
+        ({"N": 1 << 61}, r"\bN\b"),
+        ({"K": 128}, r"\bK\b|incompatible dimensions"),
+        ({"K": -64}, r"\bK\b|incompatible dimensions"),
+    ],
+    ids=str,
+)
+def test_quantised_product_attributes(refused, attributes, reason):
+    require_schema("MatMulNBits", *attributes)
+    graph = Graph()
+    weights = random_quantized(graph, 8, 64)
+    value = graph.input(graph.random(2, 64), ["rows", "columns"])
+    refused(graph.model(weights.multiply(graph, value, **attributes)), reason)
+
+
+@pytest.mark.parametrize("operator", ["multiply", "gather"])
+@pytest.mark.parametrize(
+    ("short", "reason"),
+    [("data", "weight|data|scales"), ("scales", "scales"), ("zero_points", "zero")],
+)
+def test_quantised_operand_that_is_too_short(refused, operator, short, reason):
+    graph = Graph()
+    weights = random_quantized(graph, 8, 64, zero_points="packed")
+    setattr(weights, short, getattr(weights, short)[:-1])
+    value = graph.random_input(2, 64) if operator == "multiply" else graph.input(np.array([7]))
+    refused(graph.model(getattr(weights, operator)(graph, value)), reason)
+
+
+def test_bias_of_another_width(refused):
+    graph = Graph()
+    weights = random_quantized(graph, 8, 64)
+    product = weights.multiply(graph, graph.random_input(2, 64), None, graph.random(7))
+    refused(graph.model(product), "bias")
+
+
+def test_norm_weight_of_another_width(refused):
+    graph = Graph()
+    normed = graph.node("SimplifiedLayerNormalization", graph.random_input(2, 16), graph.random(12))
+    refused(graph.model(normed), "weight|scale")
+
+
+def test_rotary_tables_wider_than_a_head(refused):
+    graph = Graph()
+    operands = graph.random_input(1, 2, 32), graph.input(np.array([[0, 1]]))
+    tables = rotary_tables(graph, 4, 32)
+    result = graph.node("RotaryEmbedding", *operands, *tables, num_heads=2, rotary_embedding_dim=32)
+    refused(graph.model(result), "head")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"causal": 0}, "causal"),
+        ({"q_norm_epsilon": 0.5}, "q_norm_epsilon"),
+        ({"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
+        ({"kv_num_heads": 3}, "heads"),
+        ({"kv_num_heads": 0}, "heads"),
+        ({"num_heads": 6}, "heads"),
+        ({"num_heads": -4}, "heads"),
+        ({"do_rotary": 1}, "cos|rotary"),
+    ],
+    ids=str,
+)
+def test_attention_attributes(refused, attributes, reason):
+    require_schema("GroupQueryAttention", *attributes)
+    refused(Attention(attributes=attributes).model(), reason)
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "reason"),
+    [
+        ("query_seqlens", np.ones(1, np.int32), "query_seqlens|input 16"),
+        ("k_scale", np.ones(1, np.float32), "k_scale|input 12"),
+        ("q_norm_weight", np.ones(64, np.float16), "norm"),
+        ("head_sink", np.ones(3, np.float16), "head_sink"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_attention_inputs(refused, name, array, reason):
+    require_schema("GroupQueryAttention", name)
+    case = Attention()
+    case.arrays[name] = array
+    refused(case.model(), reason)
+
+
+def test_attention_scores_as_an_output(refused):
+    refused(Attention(attributes={"qk_output": 1}).model(outputs=4), "qk_output|output 3")

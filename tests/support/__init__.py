@@ -1,0 +1,1 @@
+"""What the operator and model tests share: sessions, graph builders and references."""
