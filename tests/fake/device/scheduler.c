@@ -1,0 +1,203 @@
+// Runs a grid, a block at a time, with a fiber for each thread. A wave runs alone until it reaches
+// a block barrier. Blocks run last to first, and waves change direction at each barrier, so that
+// an order which merely tends to hold on hardware does not hold here.
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/fake/device/access.h"
+#include "tests/fake/device/thread.h"
+
+#define PAGE_BYTES 4096
+#define CACHE_LINE_BYTES 64
+#define SAVED_REGISTERS 6
+#define UNUSED __attribute__((unused))
+
+typedef enum stop_t { AT_BARRIER, AT_COLLECTIVE, EXITED } stop_t;
+
+typedef struct fiber_t {
+  void* stack;
+  fake_collective_t collective;
+  stop_t stop;
+} fiber_t;
+
+unsigned char* fake_private_memory;
+int fake_current_thread;
+
+static fiber_t fibers[FAKE_MAX_THREADS];
+static void* operands_of[FAKE_MAX_THREADS];
+static void* scheduler_stack;
+static const fake_kernel_t* kernel;
+static int block[3];
+static int wave_end;
+static char fault[1024];
+
+// Jumps where `ret` would do, since the processor would mispredict every such return.
+__attribute__((naked, noinline)) static void switch_stack(UNUSED void** save, UNUSED void* load) {
+  __asm__(
+      "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+      "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+      "pop %rcx; jmp *%rcx");
+}
+
+static void switch_to_lane_from(int thread, void** save) {
+  while (thread < wave_end && fibers[thread].stop == EXITED) ++thread;
+  fake_current_thread = thread;
+  switch_stack(save, thread < wave_end ? fibers[thread].stack : scheduler_stack);
+}
+
+static void stop_at(stop_t stop) {
+  fiber_t* fiber = &fibers[fake_current_thread];
+  fiber->stop = stop;
+  switch_to_lane_from(fake_current_thread + 1, &fiber->stack);
+}
+
+static void thread_main(void) {
+  kernel->run(fake_private_memory);
+  stop_at(EXITED);
+}
+
+int fake_thread_index(void) {
+  return fake_current_thread;
+}
+
+int fake_block_index(int axis) {
+  return block[axis];
+}
+
+void fake_block_barrier(void) {
+  stop_at(AT_BARRIER);
+}
+
+void fake_wave_barrier(void) {
+  fake_collective(NULL, NULL);
+}
+
+void fake_collective(fake_collective_t operation, void* operands) {
+  fibers[fake_current_thread].collective = operation;
+  operands_of[fake_current_thread] = operands;
+  stop_at(AT_COLLECTIVE);
+}
+
+static void record_fault(const char* what) {
+  snprintf(fault, sizeof fault, "%s, block (%d, %d, %d): %s", kernel->name, block[0], block[1],
+           block[2], what);
+}
+
+void fake_kernel_fault(const void* site, const char* format, ...) {
+  char cause[256];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(cause, sizeof cause, format, arguments);
+  va_end(arguments);
+
+  char place[512] = "";
+  Dl_info library;
+  if (site && dladdr(site, &library)) {
+    snprintf(place, sizeof place, "\n  to find the line: llvm-symbolizer-22 -p -e %s %#tx",
+             library.dli_fname, (const char*)site - 1 - (const char*)library.dli_fbase);
+  }
+  char what[sizeof cause + sizeof place + 32];
+  snprintf(what, sizeof what, "thread %d %s%s", fake_current_thread, cause, place);
+  record_fault(what);
+  switch_stack(&fibers[fake_current_thread].stack, scheduler_stack);
+  __builtin_unreachable();
+}
+
+static void start_fiber(int thread) {
+  // The stagger keeps the tops of the stacks in different cache sets.
+  size_t top = (size_t)(thread + 2) * FAKE_STACK_BYTES - (size_t)thread % 64 * 5 * CACHE_LINE_BYTES;
+  void** stack = (void**)(fake_private_memory + top) - 2;
+  *stack = (void*)thread_main;
+  fibers[thread] = (fiber_t){.stack = (void*)(stack - SAVED_REGISTERS), .stop = AT_BARRIER};
+}
+
+// Runs a wave to its next block barrier. Returns false once it has exited or faulted.
+static bool run_wave(int wave) {
+  int first = wave * FAKE_WAVE_SIZE;
+  wave_end = first + FAKE_WAVE_SIZE;
+  if (wave_end > (int)kernel->threads) wave_end = (int)kernel->threads;
+  while (first < wave_end && fibers[first].stop == EXITED) ++first;
+  if (first == wave_end) return false;
+
+  for (;;) {
+    switch_to_lane_from(first, &scheduler_stack);
+    if (*fault) return false;
+    fake_collective_t operation = fibers[first].collective;
+    int stopped[EXITED + 1] = {0};
+    bool agree = true;
+    for (int thread = first; thread < wave_end; ++thread) {
+      ++stopped[fibers[thread].stop];
+      agree &= fibers[thread].collective == operation;
+    }
+    if (!stopped[AT_COLLECTIVE]) return stopped[AT_BARRIER] > 0;
+    if (stopped[AT_COLLECTIVE] < FAKE_WAVE_SIZE || !agree) {
+      record_fault("only some lanes of a wave reach a shuffle, wave barrier or matrix instruction");
+      return false;
+    }
+    if (operation) operation(&operands_of[first]);
+    fake_access_collective(wave, !operation);
+  }
+}
+
+static void run_block(void) {
+  int waves = ((int)kernel->threads + FAKE_WAVE_SIZE - 1) / FAKE_WAVE_SIZE;
+  for (int thread = 0; thread < (int)kernel->threads; ++thread) start_fiber(thread);
+  fake_access_begin_block();
+  bool descending = block[0] % 2 == 0;
+  for (bool alive = true; alive; descending = !descending) {
+    alive = false;
+    for (int turn = 0; turn < waves; ++turn) {
+      alive |= run_wave(descending ? waves - 1 - turn : turn);
+      if (*fault) return;
+    }
+    fake_access_block_barrier();
+  }
+  const char* undone = fake_access_end_block();
+  if (undone) record_fault(undone);
+}
+
+static bool map_stacks(void) {
+  unsigned char* memory = mmap(NULL, FAKE_PRIVATE_BYTES, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return false;
+  for (size_t guard = FAKE_STACK_BYTES; guard < FAKE_PRIVATE_BYTES; guard += FAKE_STACK_BYTES) {
+    mprotect(memory + guard, PAGE_BYTES, PROT_NONE);
+  }
+  fake_private_memory = memory;
+  return true;
+}
+
+static const char* run_grid(const fake_grid_t* grid, const fake_arena_t* arena) {
+  if (!fake_private_memory && !map_stacks()) return "there is no memory for the threads' stacks";
+  kernel = grid->kernel;
+  *fault = '\0';
+  memcpy(fake_private_memory, grid->arguments, kernel->argument_bytes);
+  fake_access_begin_grid(grid, arena);
+  for (block[2] = (int)grid->blocks[2] - 1; block[2] >= 0; --block[2]) {
+    for (block[1] = (int)grid->blocks[1] - 1; block[1] >= 0; --block[1]) {
+      for (block[0] = (int)grid->blocks[0] - 1; block[0] >= 0; --block[0]) {
+        run_block();
+        if (*fault) return fault;
+      }
+    }
+  }
+  return NULL;
+}
+
+// The linker gathers a row from each KERNEL.
+extern const fake_kernel_t kernels_begin[] __asm__("__start_fake_kernels");
+extern const fake_kernel_t kernels_end[] __asm__("__stop_fake_kernels");
+
+static const fake_kernel_t* find_kernel(const char* name) {
+  for (const fake_kernel_t* row = kernels_begin; row < kernels_end; ++row) {
+    if (strcmp(row->name, name) == 0) return row;
+  }
+  return NULL;
+}
+
+__attribute__((visibility("default")))
+const fake_executor_t fake_executor = {find_kernel, run_grid};

@@ -1,0 +1,41 @@
+// What the stand-ins for the intrinsics call, from the fiber of a GPU thread.
+#ifndef BROLLY_TESTS_FAKE_DEVICE_THREAD_H_
+#define BROLLY_TESTS_FAKE_DEVICE_THREAD_H_
+
+#include "tests/fake/device/executor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(hidden)
+
+// Runs once all lanes of a wave have asked for it, on the operands of each.
+typedef void (*fake_collective_t)(void* const* lanes);
+
+__attribute__((const)) int fake_thread_index(void);
+__attribute__((const)) int fake_block_index(int axis);
+void fake_block_barrier(void);
+void fake_wave_barrier(void);
+void fake_collective(fake_collective_t operation, void* operands);
+
+// Ends the launch. `site` is the kernel's code address, or NULL.
+__attribute__((noreturn, format(printf, 2, 3))) void fake_kernel_fault(const void* site,
+                                                                       const char* format, ...);
+
+__attribute__((const)) unsigned char* fake_dynamic_shared(void);
+void fake_require_shared(const void* pointer);
+void fake_wait_for_previous_kernel(void);
+// A load that may race with an earlier kernel. It gives poison if it does.
+int32_t fake_load_racing(const int32_t* address);
+
+// Copies `source_size` bytes and fills the rest with zeros. The target holds poison until a wait.
+void fake_copy_async(void* target, const void* source, size_t size, size_t source_size);
+void fake_commit_copies(void);
+void fake_wait_for_copies(int groups_left);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // BROLLY_TESTS_FAKE_DEVICE_THREAD_H_

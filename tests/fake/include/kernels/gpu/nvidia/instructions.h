@@ -1,0 +1,77 @@
+// Stands in for kernels/gpu/nvidia/instructions.h, which says what each function does.
+#ifndef BROLLY_KERNELS_GPU_NVIDIA_INSTRUCTIONS_H_
+#define BROLLY_KERNELS_GPU_NVIDIA_INSTRUCTIONS_H_
+
+#include "kernels/gpu/arch.h"
+
+DEVICE float4 multiply_tiles(uint4 a, uint32_t b0, uint32_t b1, float4 c) {
+  return multiply_fragments(fake_mma_m16n8k16, a, (uint2){b0, b1}, c);
+}
+
+DEVICE uint4 load_and_spread(const void* row, fake_collective_t spread) {
+  fake_require_shared(row);
+  uint4 bits = *(const uint4*)row;
+  fake_collective(spread, &bits);
+  return bits;
+}
+
+DEVICE uint4 load_matrices(const void* row) {
+  return load_and_spread(row, fake_spread_matrices);
+}
+
+DEVICE uint4 load_matrices_transposed(const void* row) {
+  return load_and_spread(row, fake_spread_matrices_transposed);
+}
+
+DEVICE void copy_async(void* shared, const void* global, bool valid) {
+  fake_copy_async(shared, global, 16, valid ? 16 : 0);
+}
+
+DEVICE void copy_async_once(void* shared, const void* global) {
+  copy_async(shared, global, true);
+}
+
+DEVICE void commit_copies(void) {
+  fake_commit_copies();
+}
+
+template <int PENDING>
+DEVICE void wait_for_copies(void) {
+  fake_wait_for_copies(PENDING);
+}
+
+DEVICE uint4 load_once(const uint4* global) {
+  return *global;
+}
+DEVICE uint32_t load_once(const uint32_t* global) {
+  return *global;
+}
+DEVICE uint32_t load_once(const uint16_t* global) {
+  return *global;
+}
+DEVICE uint32_t load_once(const uint8_t* global) {
+  return *global;
+}
+
+DEVICE int32_t load_latest(const int32_t* global) {
+  return fake_load_racing(global);
+}
+
+DEVICE void prefetch_range(const void* global, uint32_t bytes) {
+  if (((uintptr_t)global | bytes) % 16) fake_kernel_fault(nullptr, "prefetches a misaligned range");
+}
+
+DEVICE uint32_t mask_and_set(uint32_t value, uint32_t mask, uint32_t bits) {
+  return (value & mask) | bits;
+}
+
+DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+  uint64_t bytes = (uint64_t)high << 32 | low;
+  uint32_t result = 0;
+  for (int i = 0; i < 4; ++i) {
+    result |= (uint32_t)(uint8_t)(bytes >> (selector >> 4 * i & 7) * 8) << 8 * i;
+  }
+  return result;
+}
+
+#endif  // BROLLY_KERNELS_GPU_NVIDIA_INSTRUCTIONS_H_
