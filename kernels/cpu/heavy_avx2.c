@@ -22,6 +22,11 @@ INLINE float sum_lanes(floats_t v) {
   return two[0] + two[1];
 }
 
+INLINE void sum_lanes_of_four(const floats_t v[4], float out_sums[4]) {
+  __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+  _mm_storeu_ps(out_sums, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
+}
+
 INLINE float max_lanes(floats_t v) {
   __m128 four = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
   __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));

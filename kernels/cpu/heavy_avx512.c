@@ -20,6 +20,15 @@ INLINE float sum_lanes(floats_t v) {
   return _mm512_reduce_add_ps(v);
 }
 
+INLINE void sum_lanes_of_four(const floats_t v[4], float out_sums[4]) {
+  __m512d first = (__m512d)(_mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]));
+  __m512d second = (__m512d)(_mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]));
+  __m512 quarters =
+      (__m512)_mm512_unpacklo_pd(first, second) + (__m512)_mm512_unpackhi_pd(first, second);
+  __m256 halves = _mm512_castps512_ps256(quarters) + _mm512_extractf32x8_ps(quarters, 1);
+  _mm_storeu_ps(out_sums, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
+}
+
 INLINE float max_lanes(floats_t v) {
   return _mm512_reduce_max_ps(v);
 }

@@ -19,6 +19,10 @@ INLINE float sum_lanes(floats_t v) {
   return (v[0] + v[2]) + (v[1] + v[3]);
 }
 
+INLINE void sum_lanes_of_four(const floats_t v[4], float out_sums[4]) {
+  UNROLL for (int i = 0; i < 4; ++i) out_sums[i] = sum_lanes(v[i]);
+}
+
 INLINE float max_lanes(floats_t v) {
   floats_t two = maximum(v, (floats_t){v[2], v[3]});
   return two[0] > two[1] ? two[0] : two[1];

@@ -154,8 +154,9 @@ static void make_bias(problem_t* p) {
     a->bias_batch_stride = plane * a->heads;
     p->bias = make_floats(p, "bias", a->batch * a->bias_batch_stride, -2, 2);
   } else {
-    // Like left padding: whole tiles of keys are masked before a token sees its first.
-    p->bias = make_floats(p, "bias", plane, -1, 1);
+    // Like left padding: whole tiles of keys are masked before a token sees its first. The rest
+    // overflow a softmax that does not subtract the largest score.
+    p->bias = make_floats(p, "bias", plane, 99, 101);
     for (int64_t token = 0; token < a->tokens; ++token) {
       for (int64_t key = 0; key < brolly_min(p->test->past + token, 65); ++key) {
         tensor_set(p->bias, token * a->bias_columns + key, -INFINITY);
@@ -265,7 +266,7 @@ static void compare_cache(const problem_t* p, int role, const double* expected) 
   }
 }
 
-// `query` counts over sequences, tokens and heads. Scores are small enough to need no shift.
+// `query` counts over sequences, tokens and heads. In double precision, scores need no shift.
 static void compare_query(const problem_t* p, int64_t query, const double* keys,
                           const double* values) {
   const brolly_attention_t* a = &p->a;

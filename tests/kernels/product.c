@@ -206,6 +206,7 @@ static void check_product(trial_t* trial, const brolly_product_family_t* family,
   o.x = tensor_make_uniform(trial, "x", type, m * test->k, misaligned, -range, range);
   if (flags & PRODUCT_HUGE_SUMS) set_huge_sums(trial, test, &o.w[0], o.x);
   if (flags & PRODUCT_OUTLIERS) set_outliers(trial, test, o.x);
+  if (flags & PRODUCT_NAN) tensor_set(o.x, (m - 1) * test->k + 5, NAN);
   if (flags & PRODUCT_NORM) {
     o.norm_weight = tensor_make_uniform(trial, "norm weight", type, test->k, false, 0.5, 1.5);
   }

@@ -19,6 +19,7 @@ enum {
   PRODUCT_OUTLIERS = 1 << 10,   // a few activations dwarf the rest, and one block is all zero
   PRODUCT_LOOKUP = 1 << 11,     // looks up m rows instead
   PRODUCT_BAD_INDEX = 1 << 12,
+  PRODUCT_NAN = 1 << 13,  // in the last row of x, which must spoil that row and no other
 };
 
 typedef struct product_case_t {

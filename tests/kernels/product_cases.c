@@ -33,10 +33,12 @@ static void add_row_counts(const walk_t* walk) {
   add(walk, 32, 64, 128, 128, 0);
   add(walk, 32, 130, 136, 192, PRODUCT_RESIDUAL | PRODUCT_ZERO_POINTS);
   add(walk, 32, 130, 72, 128, MLP_FLAGS);
+  if (walk->bits == 4) add(walk, 16, 3100, 3, 16, PRODUCT_RESIDUAL);
   add(walk, 32, 300, 40, 64, PRODUCT_NORM | PRODUCT_BIAS);
 }
 
 static void add_blocks(const walk_t* walk) {
+  if (walk->bits) add_phases(walk, 4096, 8, 100, PRODUCT_ZERO_POINTS);
   for (int block = 16; walk->bits && block <= 512; block *= 2) {
     add_phases(walk, block, 32, (int)brolly_max(256, 2 * (int64_t)block), 0);
     add_phases(walk, block, 20, 2 * block + block / 2, PRODUCT_ZERO_POINTS);
@@ -67,6 +69,7 @@ static void add_fusions(const walk_t* walk) {
       PRODUCT_OUTLIERS,
       PRODUCT_OUTLIERS | PRODUCT_NORM,
       PRODUCT_HUGE_SUMS,
+      PRODUCT_NAN,
   };
   for (size_t i = 0; i < BROLLY_COUNT_OF(fusions); ++i) add_phases(walk, 32, 64, 256, fusions[i]);
 }
@@ -135,7 +138,7 @@ void product_visit_cases(bool large, product_visitor_t visit, void* context) {
 void product_describe(const product_case_t* test, char* name, size_t capacity) {
   static const char* const words[] = {"zeros",    "gated",  "norm",       "bias",       "residual",
                                       "silu",     "gelu",   "misaligned", "transposed", "huge_sums",
-                                      "outliers", "lookup", "bad_index"};
+                                      "outliers", "lookup", "bad_index",  "nan"};
   (void)snprintf(name, capacity, "%s,bits=%d,block=%d,m=%d,n=%d,k=%d",
                  test->type == F16 ? "f16" : "f32", test->bits, test->block, test->m, test->n,
                  test->k);

@@ -175,7 +175,7 @@ static void fail_at(trial_t* trial, const tensor_t* tensor, int64_t index, doubl
 void trial_compare(trial_t* trial, const tensor_t* tensor, int64_t index, double expected) {
   double tolerance = tensor->type == BROLLY_TYPE_F16 ? 1e-2 : 5e-5;
   double error = fabs(tensor_get(tensor, index) - expected) / fmax(fabs(expected), 1);
-  if (isnan(error)) error = INFINITY;
+  if (isnan(error)) error = isnan(expected) && isnan(tensor_get(tensor, index)) ? 0 : INFINITY;
   trial->worst_error = fmax(trial->worst_error, error);
   if (error > tolerance) fail_at(trial, tensor, index, expected);
 }

@@ -77,16 +77,19 @@ INLINE floats_t cap_scores(const brolly_attention_t* a, floats_t scores) {
 }
 
 // Four keys at a time share each load of the query, and hide the latency of each other's sums.
+// With `is_ragged` the head may end within a vector, and there may be fewer keys.
 INLINE void score_keys(const float* query, const void* keys, int64_t size, brolly_type_t type,
-                       int count, float* out_scores) {
+                       bool is_ragged, int64_t count, float out_scores[4]) {
   floats_t sums[4] = {{0}};
   for (int64_t i = 0; i < size; i += LANES) {
-    floats_t part = load_up_to(query, i, size - i, BROLLY_TYPE_F32);
-    UNROLL for (int key = 0; key < count; ++key) {
-      sums[key] = multiply_add(part, load_up_to(keys, key * size + i, size - i, type), sums[key]);
+    int64_t left = is_ragged ? size - i : LANES;
+    floats_t part = load_up_to(query, i, left, BROLLY_TYPE_F32);
+    UNROLL for (int64_t key = 0; key < 4; ++key) {
+      if (is_ragged && key >= count) continue;
+      sums[key] = multiply_add(part, load_up_to(keys, key * size + i, left, type), sums[key]);
     }
   }
-  UNROLL for (int key = 0; key < count; ++key) out_scores[key] = sum_lanes(sums[key]);
+  sum_lanes_of_four(sums, out_scores);
 }
 
 // Adds the weighted values to `width` vectors of sums, of which the last may be partial.
@@ -143,19 +146,28 @@ INLINE void attend_row(const brolly_attention_t* a, brolly_type_t type, queries_
   const char* values = (const char*)a->present_value + offset;
   int64_t key_bytes = size * brolly_type_size(type);
   const float* head = q->values + query * size;
-  int64_t key = 0;
-  for (; key + 4 <= count; key += 4) {
-    for (int64_t i = 0; query == 0 && i < 4 * key_bytes; i += CACHE_LINE_BYTES) {
-      __builtin_prefetch(values + key * key_bytes + i);
+  // Each query asks for its share of the next tile, so that memory is busy all the time.
+  int64_t share = 4 * key_bytes / q->count;
+  int64_t ahead = BROLLY_KEY_TILE * key_bytes + query * share * (BROLLY_KEY_TILE / 4);
+  for (int64_t key = 0; key < count; key += 4, ahead += share) {
+    for (int64_t i = ahead; i < ahead + share; i += CACHE_LINE_BYTES) {
+      __builtin_prefetch(keys + i, 0, 2);
+      __builtin_prefetch(values + i, 0, 2);
     }
-    score_keys(head, keys + key * key_bytes, size, type, 4, scores + key);
+    if (size % LANES || key + 4 > count) {
+      score_keys(head, keys + key * key_bytes, size, type, true, count - key, scores + key);
+    } else {
+      score_keys(head, keys + key * key_bytes, size, type, false, 4, scores + key);
+    }
   }
-  for (; key < count; ++key) score_keys(head, keys + key * key_bytes, size, type, 1, scores + key);
 
   floats_t decay = soften_row(a, q, query, start, count, scores);
   int64_t i = 0;
   for (; i + (int64_t)4 * LANES <= size; i += (int64_t)4 * LANES) {
     weigh_values(scores, count, values, size, type, i, 4, decay, sums);
+  }
+  for (; i + (int64_t)2 * LANES <= size; i += (int64_t)2 * LANES) {
+    weigh_values(scores, count, values, size, type, i, 2, decay, sums);
   }
   for (; i < size; i += LANES) weigh_values(scores, count, values, size, type, i, 1, decay, sums);
 }

@@ -17,11 +17,6 @@ INLINE floats_t load_input(const brolly_product_t* p, int64_t row, int64_t colum
   return x * scale * load_up_to(p->norm_weight, column, left, p->format.type);
 }
 
-INLINE floats_t load_scales(const brolly_weight_format_t* format, const uint8_t* block,
-                            int64_t lane) {
-  return load(block, lane, format->type);
-}
-
 INLINE ints_t load_zero_points(const brolly_weight_format_t* format, const brolly_panels_t* panels,
                                const uint8_t* block, int64_t lane) {
   if (format->has_zero_points) return load_bytes(block + panels->zeros_offset + lane);

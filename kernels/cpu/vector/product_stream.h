@@ -81,6 +81,12 @@ INLINE void stream_quantised(const brolly_weight_format_t* format, const brolly_
     int64_t block_end = brolly_min(column + format->block, format->k);
     const uint8_t* units = block + panels->units_offset;
     prefetch_ahead(block, (int64_t)2 * CACHE_LINE_BYTES);
+    floats_t scales[STRIPS];
+    floats_t zeros[STRIPS];
+    UNROLL for (int64_t strip = 0; strip < STRIPS; ++strip) {
+      scales[strip] = load(block, strip * LANES, format->type);
+      zeros[strip] = to_floats(load_zero_points(format, panels, block, strip * LANES));
+    }
     for (; column < block_end; column += columns, units += group_bytes, ++group) {
       prefetch_ahead(units, group_bytes);
       const int32_t* digits = (const int32_t*)input + column;
@@ -93,11 +99,9 @@ INLINE void stream_quantised(const brolly_weight_format_t* format, const brolly_
           multiply_group(plane + BROLLY_NIBBLE_PLANE_BYTES, unit_bytes, digits, columns, high);
         }
         UNROLL for (int64_t i = 0; i < 2; ++i) {
-          int64_t lane = (pair + i) * LANES;
           floats_t sum = bits == 8 ? multiply_add(high[i], splat(16), low[i]) : low[i];
-          floats_t zero = to_floats(load_zero_points(format, panels, block, lane));
-          sum = multiply_add(-zero, splat(group->sum), sum) * group->unit;
-          totals[pair + i] = multiply_add(sum, load_scales(format, block, lane), totals[pair + i]);
+          sum = multiply_add(-zeros[pair + i], splat(group->sum), sum) * group->unit;
+          totals[pair + i] = multiply_add(sum, scales[pair + i], totals[pair + i]);
         }
       }
     }

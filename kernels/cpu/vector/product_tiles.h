@@ -24,7 +24,7 @@ VECTOR_KERNEL(product_stage) {
 INLINE void expand_unit(const brolly_weight_format_t* format, const brolly_panels_t* panels,
                         const uint8_t* block, const uint8_t* unit, int bits, float* out_weights) {
   for (int64_t lane = 0; lane < BROLLY_PANEL_LANES; lane += LANES) {
-    floats_t scales = load_scales(format, block, lane);
+    floats_t scales = load(block, lane, format->type);
     ints_t zeros = load_zero_points(format, panels, block, lane);
     const uint32_t* words = (const uint32_t*)unit + lane;
     words_t low = load_words(words);

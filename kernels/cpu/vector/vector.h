@@ -27,6 +27,8 @@ INLINE floats_t multiply_add(floats_t a, floats_t b, floats_t addend);
 // Gives `b` if either is NaN.
 INLINE floats_t maximum(floats_t a, floats_t b);
 INLINE float sum_lanes(floats_t v);
+// sum_lanes of four vectors, in fewer steps.
+INLINE void sum_lanes_of_four(const floats_t v[4], float out_sums[4]);
 INLINE float max_lanes(floats_t v);
 INLINE floats_t load_halves(const void* address);
 INLINE void store_halves(void* address, floats_t v);
