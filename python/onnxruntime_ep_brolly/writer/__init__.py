@@ -1,0 +1,40 @@
+"""Writes ONNX decoders in the layout of onnxruntime-genai's model builder, without PyTorch.
+
+    write_random(folder, SHAPES["tiny"], Format(dtype="float16", bits=4))
+    convert(checkpoint_folder, folder, Format(dtype="float32", bits=8))
+
+Both leave model.onnx, model.onnx.data and genai_config.json in `folder`, and return the path of
+model.onnx.
+"""
+
+from pathlib import Path
+
+from .architecture import SHAPES, Architecture, Rope, read_architecture
+from .checkpoint import CheckpointWeights
+from .data_file import Progress
+from .decoder import write_decoder
+from .random_weights import RandomWeights
+from .weights import Format
+
+__all__ = ["SHAPES", "Architecture", "Format", "Rope", "convert", "write_random"]
+
+
+def write_random(
+    folder: Path,
+    architecture: Architecture,
+    weight_format: Format,
+    *,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Path:
+    """Writes a model with random weights. A seed gives the same values in fp16 and in fp32."""
+    return write_decoder(folder, architecture, weight_format, RandomWeights(seed), progress)
+
+
+def convert(
+    checkpoint: Path, folder: Path, weight_format: Format, *, progress: Progress | None = None
+) -> Path:
+    """Converts a folder that holds config.json and safetensors files."""
+    architecture = read_architecture(checkpoint / "config.json")
+    weights = CheckpointWeights(checkpoint)
+    return write_decoder(folder, architecture, weight_format, weights, progress)

@@ -1,0 +1,72 @@
+"""Builds an ONNX graph one node at a time, naming the values between the nodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .weights import Array
+
+_MICROSOFT_OPERATORS = frozenset(
+    {
+        "GatherBlockQuantized",
+        "GroupQueryAttention",
+        "MatMulNBits",
+        "SkipSimplifiedLayerNormalization",
+    }
+)
+
+
+def element_type(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def value_info(name: str, dtype: str, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(dtype), shape)
+
+
+class Graph:
+    def __init__(self, scope: str = "/model") -> None:
+        # Prefixes the names of new nodes.
+        self.scope = scope
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+        self._nodes: list[onnx.NodeProto] = []
+
+    def new_name(self, kind: str) -> str:
+        """A name that is unique for each kind until the next node is added."""
+        return f"{self.scope}/{kind}_{len(self._nodes)}"
+
+    def node(
+        self, operator: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: Any
+    ) -> None:
+        domain = "com.microsoft" if operator in _MICROSOFT_OPERATORS else ""
+        name = self.new_name(operator)
+        self._nodes.append(
+            helper.make_node(operator, inputs, outputs, name, domain=domain, **attributes)
+        )
+
+    def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Adds a node that has one output, and returns the name of that."""
+        output = self.new_name(operator) + "/output"
+        self.node(operator, inputs, [output], **attributes)
+        return output
+
+    def constant(self, value: Array | Sequence[int] | float, dtype: str = "int64") -> str:
+        return self.apply("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
+
+    def cast(self, value: str, source: str, target: str) -> str:
+        return value if source == target else self.apply("Cast", value, to=element_type(target))
+
+    def to_graph(self, initializers: Sequence[onnx.TensorProto] = ()) -> onnx.GraphProto:
+        return helper.make_graph(self._nodes, "graph", self.inputs, self.outputs, initializers)
+
+    def to_model(self, initializers: Sequence[onnx.TensorProto] = ()) -> onnx.ModelProto:
+        return helper.make_model(
+            self.to_graph(initializers),
+            opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)],
+            ir_version=10,
+            producer_name="brolly",
+        )
