@@ -275,7 +275,7 @@ static void compare_query(const problem_t* p, int64_t query, const double* keys,
   int64_t token = query / a->heads % a->tokens;
   int64_t sequence = query / a->heads / a->tokens;
   int64_t first_slot = (sequence * a->kv_heads + head / (a->heads / a->kv_heads)) * a->capacity;
-  double q[BROLLY_MAX_HEAD_SIZE];
+  double q[BROLLY_MAX_HEAD_SIZE] = {0};
   double sums[BROLLY_MAX_HEAD_SIZE] = {0};
   read_head(p, QUERY, sequence, token, head, q);
   double total = p->head_sink ? exp(tensor_get(p->head_sink, head)) : a->smooth_softmax;

@@ -85,7 +85,7 @@ static void set_huge_sums(trial_t* trial, const product_case_t* test, matrix_t* 
   if (test->bits) {
     memset(w->values->host, test->bits == 4 ? 0xcc : 0x84, (size_t)w->values->count);
   }
-  tensor_t* constant = test->bits ? w->scales : w->values;
+  tensor_t* constant = w->scales ? w->scales : w->values;
   for (int64_t i = 0; i < constant->count; ++i) tensor_set(constant, i, test->bits ? 1 : 4);
   for (int64_t i = 0; i < x->count; ++i) {
     double center = i % test->k < test->k / 2 ? 2048 : -2048;
@@ -243,7 +243,7 @@ static void check_lookup(trial_t* trial, const brolly_product_family_t* family,
   int64_t k = test->k;
   // Values near 1 make the tolerance mean something.
   matrix_t w[2] = {make_matrix(trial, test)};
-  tensor_t* magnitudes = test->bits ? w->scales : w->values;
+  tensor_t* magnitudes = w->scales ? w->scales : w->values;
   for (int64_t i = 0; i < magnitudes->count; ++i) {
     tensor_set(magnitudes, i, tensor_get(magnitudes, i) * sqrt((double)k));
   }

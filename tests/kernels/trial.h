@@ -62,10 +62,13 @@ double trial_uniform(trial_t* trial, double low, double high);
 int64_t trial_sample(trial_t* trial, int64_t i, int64_t count, int64_t extent);
 
 // Aligned to 256 bytes, or with `misaligned` to the element only. Lives until trial_end.
-tensor_t* tensor_make(trial_t* trial, const char* name, brolly_type_t type, int64_t count,
-                      bool misaligned);
-tensor_t* tensor_make_uniform(trial_t* trial, const char* name, brolly_type_t type, int64_t count,
-                              bool misaligned, double low, double high);
+__attribute__((returns_nonnull)) tensor_t* tensor_make(trial_t* trial, const char* name,
+                                                       brolly_type_t type, int64_t count,
+                                                       bool misaligned);
+__attribute__((returns_nonnull)) tensor_t* tensor_make_uniform(trial_t* trial, const char* name,
+                                                               brolly_type_t type, int64_t count,
+                                                               bool misaligned, double low,
+                                                               double high);
 void tensor_download(trial_t* trial, tensor_t* tensor);
 
 // These two work on the host's mirror.

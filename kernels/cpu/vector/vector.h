@@ -73,11 +73,11 @@ INLINE floats_t load(const void* tensor, int64_t index, brolly_type_t type) {
   return load_floats((const float*)tensor + index);
 }
 
-// Touches no more than `count` elements; the other lanes are zero.
-INLINE floats_t load_up_to(const void* tensor, int64_t index, int64_t count, brolly_type_t type) {
-  if (count >= LANES) return load(tensor, index, type);
+// Touches no more than `left` elements; the other lanes are zero.
+INLINE floats_t load_up_to(const void* tensor, int64_t index, int64_t left, brolly_type_t type) {
+  if (left >= LANES) return load(tensor, index, type);
   float values[LANES] = {0};
-  for (int64_t i = 0; i < count; ++i) values[i] = brolly_load_float(tensor, index + i, type);
+  for (int64_t i = 0; i < left; ++i) values[i] = brolly_load_float(tensor, index + i, type);
   return load_floats(values);
 }
 
