@@ -44,6 +44,8 @@ static void add_shapes(walk_t* walk) {
     add(walk, 1, 1, 40, 3);
     add(walk, 1, 9, 4, 3);
   }
+  set_heads(walk, 14, 2, 20, ATTENTION_ROTARY);
+  add(walk, 1, 1, 300, 5);
   set_heads(walk, 1, 1, BROLLY_MAX_HEAD_SIZE, ATTENTION_ROTARY | ATTENTION_NORM);
   add(walk, 1, 2, 5, 1);
 }

@@ -200,7 +200,8 @@ static void check_product(trial_t* trial, const brolly_product_family_t* family,
   int flags = test->flags;
   bool misaligned = flags & PRODUCT_MISALIGNED;
   int64_t m = test->m;
-  operands_t o = {.w = {make_matrix(trial, test)}};
+  operands_t o = {0};
+  o.w[0] = make_matrix(trial, test);
   if (flags & PRODUCT_GATED) o.w[1] = make_matrix(trial, test);
   double range = flags & PRODUCT_NORM ? 0.5 : 1.7;
   o.x = tensor_make_uniform(trial, "x", type, m * test->k, misaligned, -range, range);
@@ -241,8 +242,9 @@ static void check_lookup(trial_t* trial, const brolly_product_family_t* family,
   bool misaligned = test->flags & PRODUCT_MISALIGNED;
   int64_t n = test->n;
   int64_t k = test->k;
+  matrix_t w[2] = {0};
+  w[0] = make_matrix(trial, test);
   // Values near 1 make the tolerance mean something.
-  matrix_t w[2] = {make_matrix(trial, test)};
   tensor_t* magnitudes = w->scales ? w->scales : w->values;
   for (int64_t i = 0; i < magnitudes->count; ++i) {
     tensor_set(magnitudes, i, tensor_get(magnitudes, i) * sqrt((double)k));

@@ -56,6 +56,14 @@ static void add_ragged_shapes(const walk_t* walk) {
   add(walk, 64, 2, 64, 2048, MLP_FLAGS);
 }
 
+// Few outputs of many terms, for which families divide the columns among blocks.
+static void add_long_rows(const walk_t* walk) {
+  add(walk, 32, 1, 6, 33000, MLP_FLAGS | PRODUCT_ZERO_POINTS);
+  add(walk, 32, 3, 9, 8300, PRODUCT_NORM | PRODUCT_RESIDUAL);
+  add(walk, 32, 40, 21, 4100, MLP_FLAGS | PRODUCT_BIAS);
+  add(walk, 32, 40, 75, 4100, PRODUCT_RESIDUAL);
+}
+
 static void add_fusions(const walk_t* walk) {
   static const int fusions[] = {
       PRODUCT_NORM | PRODUCT_BIAS,
@@ -128,6 +136,7 @@ void product_visit_cases(bool large, product_visitor_t visit, void* context) {
       add_row_counts(&walk);
       add_blocks(&walk);
       add_ragged_shapes(&walk);
+      add_long_rows(&walk);
       add_fusions(&walk);
       add_lookups(&walk);
       if (large) add_models(&walk);
