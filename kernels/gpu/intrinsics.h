@@ -8,11 +8,12 @@
 #define DEVICE_METHOD __attribute__((device, always_inline))
 
 // KERNEL(name, threads, blocks, const arguments_t a) { ... }
-// `blocks` is how many should fit on one NVIDIA multiprocessor, which bounds the registers.
+// `blocks` is how many should fit on one processor (four SIMDs on AMD), which bounds the registers.
 #if defined(__HIP__)
-#define KERNEL(name, threads, blocks, parameter)                                               \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void name( \
-      parameter)
+#define KERNEL(name, threads, blocks, parameter)                                                   \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),                 \
+                            amdgpu_waves_per_eu(((blocks) * (threads) / WAVE_SIZE + 3) / 4))) void \
+  name(parameter)
 #else
 #define KERNEL(name, threads, blocks, parameter) \
   extern "C" __attribute__((global, launch_bounds(threads, blocks))) void name(parameter)
