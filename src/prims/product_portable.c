@@ -40,10 +40,10 @@ static const double DECODED_A_CYCLE = 48;  // quantised weights turned into numb
 static const double LAUNCH_CYCLES = 5000;  // a further kernel
 
 enum {
-  RESIDENT_BLOCKS = 4,        // of a streamed kernel, on one processor, shared memory permitting
-  SHARED_BYTES = 64 * 1024,   // of one processor
-  FIXED_SHARED_BYTES = 1024,  // that a streamed kernel uses besides x
-  MIN_TEAM = 8,               // lanes that read one cache line
+  RESIDENT_BLOCKS = 4,  // of a streamed kernel, on one processor, shared memory permitting
+  BLOCK_SHARED_BYTES = 64 * 1024,  // the most that a streamed kernel asks for
+  FIXED_SHARED_BYTES = 1024,       // that a streamed kernel uses besides x
+  MIN_TEAM = 8,                    // lanes that read one cache line
   MAX_TILED_SPLITS = 16,
   MAX_STREAMED_ROWS = 64,
 };
@@ -132,7 +132,7 @@ static double finish_cycles(const brolly_target_t* target, const brolly_row_prod
 static choice_t price_streamed(const brolly_target_t* target, const brolly_row_product_t* problem,
                                const variant_t* variant) {
   const brolly_product_t* product = &problem->product;
-  int64_t room = brolly_min(target->max_shared_bytes, SHARED_BYTES) - FIXED_SHARED_BYTES;
+  int64_t room = brolly_min(target->max_shared_bytes, BLOCK_SHARED_BYTES) - FIXED_SHARED_BYTES;
   int64_t most_columns = room / variant->x_rows / brolly_type_size(variant->type) /
                          BROLLY_TILE_DEPTH * BROLLY_TILE_DEPTH;
   int64_t splits = brolly_ceil_div(problem->layout.columns, most_columns);
@@ -143,13 +143,17 @@ static choice_t price_streamed(const brolly_target_t* target, const brolly_row_p
                     cycles + finish_cycles(target, problem, splits)};
 }
 
+static int64_t count_tiles(const brolly_row_product_t* problem, const variant_t* variant) {
+  return brolly_ceil_div(problem->product.m, variant->x_rows) *
+         brolly_ceil_div(problem->layout.rows, BROLLY_TILE_WEIGHT_ROWS);
+}
+
 static choice_t price_tiled(const brolly_target_t* target, const brolly_row_product_t* problem,
                             const variant_t* variant, int64_t splits) {
   const brolly_product_t* product = &problem->product;
   int64_t columns = split_columns(problem, splits);
   splits = brolly_ceil_div(problem->layout.columns, columns);
-  int64_t blocks = brolly_ceil_div(product->m, variant->x_rows) *
-                   brolly_ceil_div(problem->layout.rows, BROLLY_TILE_WEIGHT_ROWS) * splits;
+  int64_t blocks = count_tiles(problem, variant) * splits;
   double cycles = (double)brolly_ceil_div(blocks, target->processors) *
                   (double)(BROLLY_TILE_WEIGHT_ROWS * columns) *
                   weight_cycles(&product->format, variant);
@@ -172,6 +176,8 @@ static choice_t choose(const brolly_target_t* target, const brolly_row_product_t
     if (variant->bits == TILED) {
       for (int64_t splits = 1; splits <= MAX_TILED_SPLITS; splits *= 2) {
         keep_cheaper(&best, price_tiled(target, problem, variant, splits));
+        // Splitting further would only round the blocks better, at a price in scratch memory.
+        if (count_tiles(problem, variant) * splits >= target->processors) break;
       }
     } else if (variant->bits == product->format.bits && product->m <= MAX_STREAMED_ROWS) {
       keep_cheaper(&best, price_streamed(target, problem, variant));
@@ -185,17 +191,21 @@ static brolly_grid_t shape_streamed(const brolly_target_t* target, const variant
                                     brolly_row_product_t* arguments) {
   int32_t shared_bytes =
       variant->x_rows * arguments->split_columns * brolly_type_size(variant->type);
+  // RDNA counts a pair of compute units as one processor, with twice what a block can ask for.
+  bool is_rdna = target->kind == BROLLY_TARGET_AMD && target->wave_size == 32;
+  int64_t processor_bytes = (int64_t)target->max_shared_bytes * (is_rdna ? 2 : 1);
   int64_t resident =
-      brolly_min(RESIDENT_BLOCKS, SHARED_BYTES / (shared_bytes + FIXED_SHARED_BYTES));
+      brolly_min(RESIDENT_BLOCKS, processor_bytes / (shared_bytes + FIXED_SHARED_BYTES));
   int64_t most_blocks = brolly_ceil_div(resident * target->processors, arguments->x_tiles);
   int64_t runs = arguments->split_columns / (variant->bits ? 128 / variant->bits : BROLLY_PIECE);
   int64_t least_cost = INT64_MAX;
   for (int32_t team = target->wave_size; team >= MIN_TEAM; team /= 2) {
     int64_t groups = brolly_ceil_div(arguments->layout.rows, 2 * BROLLY_PORTABLE_THREADS / team);
     int64_t rounds = brolly_ceil_div(groups, most_blocks);
-    // Adding up a team's sums counts as half a step.
-    int64_t cost = rounds * (2 * brolly_ceil_div(runs, (int64_t)BROLLY_STREAMED_RUNS * team) + 1);
-    if (cost < least_cost) {
+    // In eighths of a step, of which adding up a team's sums takes one. A smaller team reads
+    // shorter stretches of memory, so it must be clearly better.
+    int64_t cost = rounds * (8 * brolly_ceil_div(runs, (int64_t)BROLLY_STREAMED_RUNS * team) + 1);
+    if (cost + cost / 8 < least_cost) {
       least_cost = cost;
       arguments->team = team;
       arguments->blocks = (int32_t)brolly_ceil_div(groups, rounds);
@@ -213,14 +223,12 @@ static brolly_status_t emit_product(brolly_emitter_t* emitter, const brolly_prod
   if (!choice.variant) return brolly_error(BROLLY_INTERNAL, "the device has no product kernel");
   arguments.split_columns = (int32_t)choice.split_columns;
   // A count too large for this field makes a grid that brolly_emit refuses.
-  int64_t x_tiles = brolly_ceil_div(product->m, choice.variant->x_rows);
-  arguments.x_tiles = (int32_t)x_tiles;
+  arguments.x_tiles = (int32_t)brolly_ceil_div(product->m, choice.variant->x_rows);
 
   brolly_grid_t grid;
   if (choice.variant->bits == TILED) {
     BROLLY_TRY(brolly_emit_product_norm(emitter, &arguments.product));
-    grid = brolly_portable_grid(
-        x_tiles * brolly_ceil_div(arguments.layout.rows, BROLLY_TILE_WEIGHT_ROWS), 1);
+    grid = brolly_portable_grid(count_tiles(&arguments, choice.variant), 1);
   } else {
     grid = shape_streamed(target, choice.variant, &arguments);
   }
