@@ -51,6 +51,6 @@ def test_repeating_a_step_gives_identical_logits(brolly):
     conversation = Conversation(cache)
     conversation.check(brolly, 9)
     feeds = conversation.next_feeds([1])
-    first = cache.run(feeds).copy()
+    first = cache.run(feeds)
     for _ in range(4 if brolly.is_fake else 200):
         np.testing.assert_array_equal(cache.run(feeds), first)

@@ -177,15 +177,16 @@ class Attention:
         result, *presents = (output.name for output in session.get_outputs())
         binding = session.io_binding()
         binding.bind_output(result)
-        for past, present in zip(("past_key", "past_value"), presents, strict=True):
-            cache = brolly.to_device(feeds.pop(past))
+        # A binding does not keep host arrays alive.
+        caches = {name: brolly.to_device(feeds.pop(name)) for name in ("past_key", "past_value")}
+        for (past, cache), present in zip(caches.items(), presents, strict=True):
             binding.bind_ortvalue_input(past, cache)
             binding.bind_ortvalue_output(present, cache)
         for name, array in feeds.items():
             binding.bind_cpu_input(name, array)
         with brolly.computing():
             session.run_with_iobinding(binding)
-        return binding.copy_outputs_to_cpu()
+        return [output.copy() for output in binding.copy_outputs_to_cpu()]
 
     def compare(self, outputs):
         result, *caches = outputs

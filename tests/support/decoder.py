@@ -109,7 +109,7 @@ class SharedCache:
             binding.bind_ortvalue_input(name, cache)
             binding.bind_ortvalue_output(self.decoder.present_of[name], cache)
         self.session.run_with_iobinding(binding)
-        return binding.get_outputs()[0].numpy()
+        return binding.get_outputs()[0].numpy().copy()
 
     def read(self, name):
         return self.caches[name].numpy()
