@@ -102,6 +102,6 @@ typedef struct brolly_prompt_attention_t {
 #define BROLLY_STEP_WAVES(head_size) ((head_size) > 128 ? 4 : 8)
 #define BROLLY_STEP_KEYS(head_size) (BROLLY_STEP_CACHE_BYTES / 4 / (head_size))
 #define BROLLY_PROMPT_ROWS(head_size) ((head_size) > 128 ? 64 : 128)
-#define BROLLY_PROMPT_KEYS(head_size) ((head_size) > 128 ? 32 : 64)
+#define BROLLY_PROMPT_KEYS(head_size) ((head_size) > 64 ? 32 : 64)
 
 #endif  // BROLLY_KERNELS_ARGS_NVIDIA_H_

@@ -9,7 +9,7 @@
 enum {
   // What a kernel's static shared memory and the barriers of its stages can take.
   SHARED_RESERVE = 2048,
-  PREFETCH_BYTES_PER_WAVE = 8192,
+  PREFETCH_BYTES_PER_WAVE = 0,
   MAX_SPLITS = 32,
 };
 
@@ -93,7 +93,7 @@ static bool plan_stream(const brolly_target_t* target, brolly_stream_product_t* 
   int64_t room = target->max_shared_bytes - SHARED_RESERVE - row_bytes;
   int64_t most_tiles = room / sum_bytes - BROLLY_STREAM_WAVES;
   if (most_tiles < 1) return false;
-  int64_t rounds = brolly_ceil_div(layout->tiles, most_tiles * target->processors);
+  int64_t rounds = brolly_max(2, brolly_ceil_div(layout->tiles, most_tiles * target->processors));
   int64_t tiles = brolly_ceil_div(layout->tiles, rounds * target->processors);
   if (tiles * layout->units > INT32_MAX / 2) return false;
   arguments->tiles_per_block = (int32_t)tiles;

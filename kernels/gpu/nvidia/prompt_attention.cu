@@ -51,12 +51,12 @@ DEVICE void score_keys(unsigned char* queries, unsigned char* keys,
   UNROLL for (int step = 0; step < D / 16; step++) {
     uint4 q[TILES];
     UNROLL for (int t = 0; t < TILES; t++) {
-      int row = (wave_index() * TILES + t) * 16 + lane % 16;
-      q[t] = load_matrices(row_vector<D>(queries, row, step * 2 + lane / 16));
+      q[t] = load_matrices(
+          row_vector<D>(queries, lane % 16, lane / 16, (wave_index() * TILES + t) * 16, step * 2));
     }
     UNROLL for (int i = 0; i < running_t<D>::KEYS / 8; i += 2) {
       uint4 k = load_matrices(
-          row_vector<D>(keys, (i + lane / 16) * 8 + lane % 8, step * 2 + lane / 8 % 2));
+          row_vector<D>(keys, lane / 16 * 8 + lane % 8, lane / 8 % 2, i * 8, step * 2));
       UNROLL for (int t = 0; t < TILES; t++) {
         scores[t][i] = multiply_tiles(q[t], k[0], k[1], scores[t][i]);
         scores[t][i + 1] = multiply_tiles(q[t], k[2], k[3], scores[t][i + 1]);
@@ -120,7 +120,7 @@ DEVICE void add_values(const typename running_t<D>::scores_t& weights, unsigned 
     }
     UNROLL for (int i = 0; i < D / 8; i += 2) {
       uint4 v = load_matrices_transposed(
-          row_vector<D>(values, step * 16 + lane_index() % 16, i + lane_index() / 16));
+          row_vector<D>(values, lane_index() % 16, lane_index() / 16, step * 16, i));
       UNROLL for (int t = 0; t < TILES; t++) {
         running.sums[t][i] = multiply_tiles(w[t], v[0], v[1], running.sums[t][i]);
         running.sums[t][i + 1] = multiply_tiles(w[t], v[2], v[3], running.sums[t][i + 1]);

@@ -11,6 +11,15 @@ DEVICE unsigned char* row_vector(unsigned char* rows, int row, int vector) {
   return rows + row * D * 2 + (vector ^ (row & 7)) * 16;
 }
 
+// The same, `row` and `vector` past a lane's own place; `row` is a multiple of 8, and `vector` has
+// no bit in common with the lane's. For constants this costs four registers, not one for each
+// address.
+template <int D>
+DEVICE unsigned char* row_vector(unsigned char* rows, int lane_row, int lane_vector, int row,
+                                 int vector) {
+  return row_vector<D>(rows, lane_row, lane_vector | (vector & 7)) + row * D * 2 + vector / 8 * 128;
+}
+
 // Starts to copy ROWS rows from `first` on, as one group. Rows from `end` on, which may hold NaN,
 // and values past the head's size become zero.
 template <int D, int ROWS, int THREADS>
@@ -22,7 +31,8 @@ DEVICE void start_cache_rows(unsigned char* rows, const half* cache, int head_si
   int valid_rows = vector * 8 < head_size ? end - first - row : 0;
   const half* source = cache + (int64_t)(first + row) * head_size + vector * 8;
   UNROLL for (int i = 0; i < ROWS; i += PASS) {
-    copy_async(row_vector<D>(rows, row + i, vector), source + i * head_size, i < valid_rows);
+    copy_async(row_vector<D>(rows, row + i % 8, vector, i / 8 * 8, 0), source, i < valid_rows);
+    source += PASS * head_size;
   }
   commit_copies();
 }

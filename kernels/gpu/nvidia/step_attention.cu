@@ -176,7 +176,7 @@ DEVICE void score_keys(const uint4 (&queries)[D / 32], unsigned char* keys,
     float4 odd = 0;
     UNROLL for (int j = 0; j < D / 32; j++) {
       uint4 k =
-          load_matrices(row_vector<D>(keys, i * 8 + lane_index() % 8, j * 4 + lane_index() / 8));
+          load_matrices(row_vector<D>(keys, lane_index() % 8, lane_index() / 8, i * 8, j * 4));
       even = multiply_tiles((uint4){queries[j][0], 0, queries[j][1], 0}, k[0], k[1], even);
       odd = multiply_tiles((uint4){queries[j][2], 0, queries[j][3], 0}, k[2], k[3], odd);
     }
@@ -220,9 +220,10 @@ DEVICE void add_values(const float2 (&weights)[ROWS / 8], unsigned char* values,
   UNROLL for (int i = 0; i < ROWS / 16; i++) {
     uint32_t b0 = pack_halves(weights[2 * i][0], weights[2 * i][1]);
     uint32_t b1 = pack_halves(weights[2 * i + 1][0], weights[2 * i + 1][1]);
-    int row = i * 16 + lane_index() / 16 * 8 + lane_index() % 8;
+    int row = lane_index() / 16 * 8 + lane_index() % 8;
     UNROLL for (int j = 0; j < D / 16; j++) {
-      uint4 v = load_matrices_transposed(row_vector<D>(values, row, j * 2 + lane_index() / 8 % 2));
+      uint4 v =
+          load_matrices_transposed(row_vector<D>(values, row, lane_index() / 8 % 2, i * 16, j * 2));
       running.sums[j] = multiply_tiles(v, b0, b1, running.sums[j]);
     }
   }
