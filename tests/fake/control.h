@@ -32,6 +32,7 @@ typedef struct fake_gpu_usage_t {
   int64_t modules;
   int64_t graphs;  // instantiated or not
   int64_t pools;
+  int64_t imports;
 } fake_gpu_usage_t;
 
 typedef struct fake_gpu_control_t {

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -236,6 +237,42 @@ static void pool_memory_lives_in_stream_order(void** state) {
   OK(stream_synchronize(stream));
 }
 
+static int file_of(const void* bytes, size_t size) {
+  int descriptor = memfd_create("renderer", 0);
+  assert_int_equal(write(descriptor, bytes, size), size);
+  return descriptor;
+}
+
+static void imports_alias_and_order(void** state) {
+  (void)state;
+  int pixels = file_of(host, BYTES);
+  uint64_t value = 0;
+  int timeline = file_of(&value, sizeof value);
+  void *memory, *mapped, *fence;
+  OK(memory_import(&memory, &(brolly_gpu_external_memory_t){
+                                BROLLY_GPU_MEMORY_OPAQUE_FD, {.descriptor = dup(pixels)}, BYTES}));
+  OK(memory_map(&mapped, memory, &(brolly_gpu_external_range_t){.bytes = BYTES}));
+  OK(fence_import(&fence, &(brolly_gpu_external_fence_t){BROLLY_GPU_FENCE_TIMELINE_FD,
+                                                         {.descriptor = dup(timeline)}}));
+  OK(fence_wait(&fence, &(brolly_gpu_fence_value_t){1}, 1, stream));
+  launch((flawed_t){input, mapped});
+  OK(fence_signal(&fence, &(brolly_gpu_fence_value_t){2}, 1, stream));
+  float first;
+  for (uint64_t step = 0; step < 2; ++step) {
+    assert_int_equal(pwrite(timeline, &step, sizeof step, 0), sizeof step);
+    control->run_pending();
+    assert_int_equal(pread(pixels, &first, sizeof first, 0), sizeof first);
+    assert_int_equal(pread(timeline, &value, sizeof value, 0), sizeof value);
+    assert_float_equal(first, step * FLAWED_THREADS, 0);
+    assert_int_equal(value, step * 2);
+  }
+  OK(device_free(mapped));
+  OK(memory_destroy(memory));
+  OK(fence_destroy(fence));
+  close(pixels);
+  close(timeline);
+}
+
 static void shared_queue_spreads_a_pause(void** state) {
   (void)state;
   for (int shared = 0; shared < 2; ++shared) {
@@ -333,7 +370,10 @@ int main(int count, char** words) {
       TEST(chosen_calls_fail),
       TEST(misuse_is_fatal),
   };
-  const struct CMUnitTest cuda_tests[] = {TEST(kernels_must_wait_for_the_previous)};
+  const struct CMUnitTest cuda_tests[] = {
+      TEST(kernels_must_wait_for_the_previous),
+      TEST(imports_alias_and_order),
+  };
   return cmocka_run_group_tests(tests, NULL, NULL) +
          (is_cuda ? cmocka_run_group_tests(cuda_tests, NULL, NULL) : 0);
 }

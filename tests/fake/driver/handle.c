@@ -23,6 +23,7 @@ static void count(kind_t kind, int change) {
   if (kind == EVENT) driver.usage.events += change;
   if (kind == MODULE) driver.usage.modules += change;
   if (kind == GRAPH || kind == GRAPH_EXEC) driver.usage.graphs += change;
+  if (kind == EXTERNAL_MEMORY || kind == FENCE) driver.usage.imports += change;
   if (kind == POOL) driver.usage.pools += change;
 }
 
@@ -37,9 +38,9 @@ void* create_handle(kind_t kind, void* object) {
 }
 
 static slot_t* slot_of(kind_t kind, const void* handle) {
-  static const char* const names[] = {"",           "stream",           "event",
-                                      "module",     "function",         "graph",
-                                      "graph node", "executable graph", "pool"};
+  static const char* const names[] = {
+      "",           "stream",           "event", "module",          "function",          "graph",
+      "graph node", "executable graph", "pool",  "external memory", "external semaphore"};
   slot_t* slot = &slots[(uintptr_t)handle % COUNT_OF(slots)];
   if (slot->kind != kind || slot->generation != (uintptr_t)handle >> INDEX_BITS) {
     misuse("%p is no live %s", handle, names[kind]);

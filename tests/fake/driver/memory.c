@@ -32,8 +32,10 @@ static void* granule_pointer(size_t granule) {
   return (void*)(arena.base + granule * FAKE_GRANULE_BYTES);
 }
 
-static void* reserve(size_t size, int protection) {
-  void* memory = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+// Anywhere if `address` is NULL, or else in place of what is there.
+static void* reserve(void* address, size_t size, int protection) {
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
+  void* memory = mmap(address, size, protection, flags, -1, 0);
   if (memory == MAP_FAILED) misuse("cannot reserve %zu bytes of address space", size);
   return memory;
 }
@@ -134,9 +136,9 @@ result_t allocate_device_memory(void** out_pointer, size_t size) {
   if (!size) return refuse(INVALID_VALUE, "the size is zero");
   if (size > free_device_bytes(current_device) || size > FAKE_ARENA_BYTES) return OUT_OF_MEMORY;
   if (!arena.base) {
-    arena.base = (uintptr_t)reserve(FAKE_ARENA_BYTES, PROT_NONE);
-    arena.chains =
-        reserve(FAKE_ARENA_BYTES / FAKE_LINE_BYTES * sizeof *arena.chains, PROT_READ | PROT_WRITE);
+    arena.base = (uintptr_t)reserve(NULL, FAKE_ARENA_BYTES, PROT_NONE);
+    arena.chains = reserve(NULL, FAKE_ARENA_BYTES / FAKE_LINE_BYTES * sizeof *arena.chains,
+                           PROT_READ | PROT_WRITE);
   }
   size_t first = find_free_granules(granules_in(size));
   if (first == GRANULES) return OUT_OF_MEMORY;
@@ -148,11 +150,22 @@ result_t allocate_device_memory(void** out_pointer, size_t size) {
   return SUCCESS;
 }
 
+result_t map_file_on_device(void** out_pointer, int descriptor, size_t size) {
+  result_t result = allocate_device_memory(out_pointer, size);
+  if (result) return result;
+  if (mmap(*out_pointer, size, PROT_NONE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED) {
+    misuse("the imported file cannot be mapped");
+  }
+  size_t first = ((uintptr_t)*out_pointer - arena.base) / FAKE_GRANULE_BYTES;
+  for (size_t i = 0; i < granules_in(size); ++i) poisoned[first + i] = true;
+  return SUCCESS;
+}
+
 // Only the start of a large allocation is poisoned, since most of a staging ring is never used.
 result_t allocate_pinned_memory(void** out_pointer, size_t size) {
   if (!size) return refuse(INVALID_VALUE, "the size is zero");
   if (size > FAKE_ARENA_BYTES) return OUT_OF_MEMORY;
-  *out_pointer = reserve(size, PROT_READ | PROT_WRITE);
+  *out_pointer = reserve(NULL, size, PROT_READ | PROT_WRITE);
   poison(*out_pointer, size < FAKE_GRANULE_BYTES ? size : FAKE_GRANULE_BYTES);
   add_allocation(*out_pointer, size, PINNED);
   return SUCCESS;
@@ -172,7 +185,7 @@ void release_allocation(allocation_t* allocation) {
       owners[i] = NULL;
       poisoned[i] = false;
     }
-    if (touched) madvise(pointer, size, MADV_DONTNEED);
+    if (touched) reserve(pointer, size, PROT_NONE);
     used_bytes[allocation->device] -= size;
     driver.usage.device_bytes -= (int64_t)size;
   } else {

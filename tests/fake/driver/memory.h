@@ -26,6 +26,7 @@ uint64_t free_device_bytes(int device);
 
 result_t allocate_device_memory(void** out_pointer, size_t size);
 result_t allocate_pinned_memory(void** out_pointer, size_t size);
+result_t map_file_on_device(void** out_pointer, int descriptor, size_t size);
 result_t free_memory(void* pointer, place_t place);
 // Aborts unless `pointer` is what an allocation in that place returned.
 allocation_t* allocation_to_free(void* pointer, place_t place);

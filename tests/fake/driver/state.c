@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "tests/fake/driver/memory.h"
 #include "tests/fake/driver/stream.h"
@@ -35,7 +36,6 @@ driver_t driver;
 _Thread_local int current_device = FAKE_HIP ? 0 : -1;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool in_forked_child;
 static uint64_t random_state;
 static _Thread_local const char* current_call = "control";
@@ -74,7 +74,6 @@ void misuse(const char* format, ...) {
 
 void lose_device(const char* reason) {
   driver.sticky_error = refuse(ILLEGAL_ADDRESS, "%s", reason);
-  pthread_cond_broadcast(&changed);
 }
 
 void* allocate(size_t size) {
@@ -144,8 +143,9 @@ static void unlock(void) {
 }
 
 void wait_for_change(void) {
-  close_device_memory();
-  pthread_cond_wait(&changed, &mutex);
+  unlock();
+  nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+  lock();
 }
 
 bool call_is_failing(void) {
@@ -193,7 +193,6 @@ static void set_behaviour(const fake_gpu_behaviour_t* behaviour) {
   lock();
   driver.behaviour = *behaviour;
   random_state = behaviour->seed;
-  pthread_cond_broadcast(&changed);
   unlock();
 }
 
@@ -238,14 +237,12 @@ static void set_sticky_error(int code) {
   lock();
   if (driver.sticky_error) run_pending_work();
   driver.sticky_error = (result_t)code;
-  pthread_cond_broadcast(&changed);
   unlock();
 }
 
 static void set_paused(void* native_stream, bool paused) {
   lock();
   pause_stream(native_stream, paused);
-  pthread_cond_broadcast(&changed);
   unlock();
 }
 

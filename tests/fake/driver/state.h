@@ -80,7 +80,7 @@ result_t end_call(call_t call, result_t result);
 result_t initialise(unsigned flags);
 long long environment_number(const char* name, long long otherwise);
 
-// Lets go of the lock until another thread has unpaused a stream or ended all work.
+// Lets go of the lock for a moment, so that another thread can end what holds a stream up.
 void wait_for_change(void);
 uint32_t random_below(uint32_t limit);
 // Whether the current call has been made to fail.
@@ -98,7 +98,18 @@ void* allocate(size_t size);
 void* duplicate(const void* bytes, size_t size);
 
 // A handle is never valid twice, and using one that is not valid is misuse.
-typedef enum kind_t { STREAM = 1, EVENT, MODULE, FUNCTION, GRAPH, NODE, GRAPH_EXEC, POOL } kind_t;
+typedef enum kind_t {
+  STREAM = 1,
+  EVENT,
+  MODULE,
+  FUNCTION,
+  GRAPH,
+  NODE,
+  GRAPH_EXEC,
+  POOL,
+  EXTERNAL_MEMORY,
+  FENCE
+} kind_t;
 void* create_handle(kind_t kind, void* object);
 void* object_of(kind_t kind, const void* handle);
 void* destroy_handle(kind_t kind, const void* handle);

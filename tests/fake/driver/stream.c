@@ -14,7 +14,16 @@ typedef struct mark_t {
   uint64_t number;
 } mark_t;
 
-typedef enum operation_kind_t { RECORD, WAIT, COPY, FILL, LAUNCH, ACTION } operation_kind_t;
+typedef enum operation_kind_t {
+  RECORD,
+  WAIT,
+  COPY,
+  FILL,
+  LAUNCH,
+  ACTION,
+  FENCE_WAIT,
+  FENCE_SIGNAL
+} operation_kind_t;
 
 typedef struct operation_t {
   struct operation_t* next;
@@ -43,6 +52,10 @@ typedef struct operation_t {
       void (*function)(allocation_t*);
       allocation_t* allocation;
     } action;
+    struct {
+      void* handle;
+      uint64_t value;
+    } fence;
   };
 } operation_t;
 
@@ -117,11 +130,18 @@ static void run_fill(const operation_t* operation) {
   }
 }
 
+static uint64_t* timeline_of(const operation_t* operation) {
+  return object_of(FENCE, operation->fence.handle);
+}
+
 static void run_first(stream_t* stream) {
   operation_t* operation = stream->first;
   select_device_memory(stream->device);
   if (operation->kind == ACTION) operation->action.function(operation->action.allocation);
   if (!driver.sticky_error) {
+    if (operation->kind == FENCE_SIGNAL) {
+      __atomic_store_n(timeline_of(operation), operation->fence.value, __ATOMIC_RELEASE);
+    }
     if (operation->kind == COPY) run_copy(operation);
     if (operation->kind == FILL) run_fill(operation);
     if (operation->kind == LAUNCH) run_launch(&operation->kernel.launch, operation->kernel.chain);
@@ -145,12 +165,20 @@ static stream_t* stream_with_oldest_work(int device) {
   return oldest;
 }
 
-// Returns false if a pause is in the way. A wait names older work, so the recursion ends.
+static bool is_held_up(const stream_t* stream) {
+  if (driver.sticky_error) return false;
+  const operation_t* next = stream->first;
+  return all_paused || stream->paused ||
+         (next->kind == FENCE_WAIT &&
+          __atomic_load_n(timeline_of(next), __ATOMIC_ACQUIRE) < next->fence.value);
+}
+
+// Returns false if the work is held up. A wait names older work, so the recursion ends.
 static bool advance_to(mark_t mark) {
   while (!is_reached(mark)) {
     stream_t* stream = mark.stream;
     if (driver.behaviour.one_hardware_queue) stream = stream_with_oldest_work(stream->device);
-    if ((all_paused || stream->paused) && !driver.sticky_error) return false;
+    if (is_held_up(stream)) return false;
     if (stream->first->kind == WAIT && !advance_to(stream->first->awaited)) return false;
     run_first(stream);
   }
@@ -263,6 +291,14 @@ result_t launch_kernel(void* stream, const launch_request_t* request, bool depen
   launch.dependent = dependent;
   enqueue_launch(stream, launch);
   return SUCCESS;
+}
+
+// A renderer waits for a signal without calling the driver, so that cannot be put off.
+void enqueue_fence(void* handle, void* fence, uint64_t value, bool signal) {
+  object_of(FENCE, fence);
+  operation_t operation = {.kind = signal ? FENCE_SIGNAL : FENCE_WAIT, .fence = {fence, value}};
+  mark_t mark = enqueue(stream_for_work(handle), operation);
+  if (signal) advance_to(mark);
 }
 
 void enqueue_action(void* handle, void (*action)(allocation_t*), allocation_t* allocation) {

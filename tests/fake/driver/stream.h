@@ -18,6 +18,8 @@ result_t enqueue_fill(void* stream, void* target, uint32_t value, size_t width, 
 // Takes over the launch's arguments.
 void enqueue_launch(void* stream, launch_t launch);
 result_t launch_kernel(void* stream, const launch_request_t* request, bool dependent);
+// Waits for an imported timeline to reach `value`, or sets it.
+void enqueue_fence(void* stream, void* fence, uint64_t value, bool signal);
 // Calls `action` in stream order, even once the device is lost.
 void enqueue_action(void* stream, void (*action)(allocation_t*), allocation_t* allocation);
 
