@@ -33,7 +33,7 @@ static char image[1 << 20];
 static void *context, *module, *function, *stream, *other_stream, *event;
 static void *input, *output;
 static float* host;
-static FILE* messages;
+static int messages;
 static int real_stderr;
 
 static int open_device(void** state) {
@@ -79,18 +79,18 @@ static int close_device(void** state) {
 }
 
 static void begin_listening(void) {
-  messages = tmpfile();
-  assert_non_null(messages);
+  messages = memfd_create("messages", 0);
   real_stderr = dup(STDERR_FILENO);
-  dup2(fileno(messages), STDERR_FILENO);
+  if (messages < 0 || real_stderr < 0) abort();
+  dup2(messages, STDERR_FILENO);
 }
 
 static void assert_heard(const char* words) {
   dup2(real_stderr, STDERR_FILENO);
   close(real_stderr);
   char text[2048] = "";
-  assert_true(pread(fileno(messages), text, sizeof text - 1, 0) >= 0);
-  fclose(messages);
+  assert_true(pread(messages, text, sizeof text - 1, 0) >= 0);
+  close(messages);
   if (!strstr(text, words)) fail_msg("expected \"%s\" in \"%s\"", words, text);
 }
 

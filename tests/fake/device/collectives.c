@@ -96,14 +96,18 @@ void fake_wmma_gfx12(void* const* lanes) {
   multiply_in_runs(lanes, 8);
 }
 
+static float nan_if_different(const void* row, const void* twin) {
+  return memcmp(row, twin, TILE * sizeof(_Float16)) != 0 ? __builtin_nanf("") : 0;
+}
+
 // Both halves of the wave must hold the same inputs. The results are NaN where they do not.
 void fake_wmma_gfx11(void* const* lanes) {
   tiles_t tiles;
   for (int lane = 0; lane < TILE; ++lane) {
     const fake_fragments_t* mine = lanes[lane];
     const fake_fragments_t* twin = lanes[lane + TILE];
-    float a_error = memcmp((const char*)mine->a, twin->a, sizeof mine->a) ? __builtin_nanf("") : 0;
-    float b_error = memcmp((const char*)mine->b, twin->b, sizeof mine->b) ? __builtin_nanf("") : 0;
+    float a_error = nan_if_different(mine->a, twin->a);
+    float b_error = nan_if_different(mine->b, twin->b);
     for (int k = 0; k < TILE; ++k) {
       tiles.a[lane][k] = (float)mine->a[k] + a_error;
       tiles.b[k][lane] = (float)mine->b[k] + b_error;

@@ -47,7 +47,7 @@ static result_t get_pci_address(char* address, int capacity, int device) {
 }
 
 static result_t get_uuid(uint8_t* uuid, int device) {
-  memcpy(uuid, NAMED("fake CUDA GPU   ", "fake HIP GPU    "), UUID_BYTES);
+  memset(uuid, NAMED(0xc0, 0xe0), UUID_BYTES);
   uuid[UUID_BYTES - 1] = (uint8_t)device;
   return check_device(device);
 }

@@ -39,9 +39,9 @@ typedef struct launch_request_t {
 } launch_request_t;
 
 result_t load_module(void** out_module, const void* image);
-result_t unload_module(void* module);
-result_t get_function(void** out_function, void* module, const char* name);
-result_t allow_shared_bytes(void* function, int bytes);
+result_t unload_module(void* handle);
+result_t get_function(void** out_function, void* handle, const char* name);
+result_t allow_shared_bytes(void* handle, int bytes);
 
 static inline bool has_dependent_launch(void) {
   return !FAKE_HIP && driver.chip->major >= 9;

@@ -99,7 +99,8 @@ void* duplicate(const void* bytes, size_t size);
 
 // A handle is never valid twice, and using one that is not valid is misuse.
 typedef enum kind_t {
-  STREAM = 1,
+  UNUSED_SLOT,
+  STREAM,
   EVENT,
   MODULE,
   FUNCTION,
