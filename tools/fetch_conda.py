@@ -11,36 +11,62 @@ from rattler.package_streaming import download_and_extract
 
 DEPS = Path(__file__).resolve().parent.parent / ".deps"
 CHANNELS = ["conda-forge"]
+PLATFORMS = ["linux-64", "noarch"]
 ONNXRUNTIME = "onnxruntime-cpp 1.26.*"
 HEADERS = ["onnxruntime_c_api.h", "onnxruntime_ep_c_api.h"]
 LLVM = ["clang 22.*", "clangxx 22.*", "lld 22.*", "llvm-tools 22.*", "compiler-rt 22.*"]
 LLVM_CHECKERS = ["clang-format 22.*", "clang-tools 22.*"]
 
 
-async def fetch_onnxruntime_headers() -> None:
+async def fetch_files(package: str, patterns: list[str], target: Path) -> None:
     """Takes the package alone: solving for it would bring the whole CUDA toolkit."""
-    found = await rattler.Gateway().query(CHANNELS, ["linux-64"], [ONNXRUNTIME], recursive=False)
+    found = await rattler.Gateway().query(CHANNELS, PLATFORMS, [package], recursive=False)
     records = [record for channel in found for record in channel]
     if not records:
-        raise SystemExit(f"conda-forge has no {ONNXRUNTIME}. Set -DBROLLY_ORT_INCLUDE=FOLDER.")
+        raise SystemExit(f"conda-forge has no {package}.")
     record = min(records, key=lambda candidate: candidate.size or 0)
-    target = DEPS / "onnxruntime" / "include"
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=DEPS) as folder:
         await download_and_extract(rattler.Client(), record.url, Path(folder), record.sha256)
-        for header in HEADERS:
-            shutil.copy(next(Path(folder).rglob(header)), target)
+        for pattern in patterns:
+            path = next(Path(folder).rglob(pattern))
+            if path.is_dir():
+                shutil.copytree(path, target / path.name, dirs_exist_ok=True)
+            else:
+                shutil.copy(path, target)
+
+
+async def install(packages: list[str], target: Path) -> None:
+    virtual_packages = rattler.VirtualPackage.detect()
+    records = await rattler.solve(CHANNELS, packages, virtual_packages=virtual_packages)
+    await rattler.install(records, target, show_progress=False)
+
+
+async def fetch_onnxruntime_headers() -> None:
+    await fetch_files(ONNXRUNTIME, HEADERS, DEPS / "onnxruntime" / "include")
+
+
+async def fetch_vendors() -> None:
+    """What tests/vendor checks against. Only triton carries the headers of a current HIP."""
+    folder = DEPS / "vendors"
+    await asyncio.gather(
+        install(["hip-runtime-amd 6.3.*"], folder / "hip"),
+        fetch_files("triton 3.6.*", ["backends/amd/include/hip"], folder / "include"),
+        fetch_files("cuda-cudart-dev_linux-64 12.9.*", ["cuda.h"], folder / "include"),
+    )
+    await fetch_files("cuda-driver-dev_linux-64 12.9.*", ["libcuda.so"], folder)
 
 
 async def fetch_llvm() -> None:
-    records = await rattler.solve(
-        CHANNELS, LLVM + LLVM_CHECKERS, virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, DEPS / "llvm")
+    await install(LLVM + LLVM_CHECKERS, DEPS / "llvm")
 
 
 def main() -> None:
-    fetchers = {"onnxruntime": fetch_onnxruntime_headers, "llvm": fetch_llvm}
+    fetchers = {
+        "onnxruntime": fetch_onnxruntime_headers,
+        "llvm": fetch_llvm,
+        "vendors": fetch_vendors,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=fetchers)
     asyncio.run(fetchers[parser.parse_args().what]())
