@@ -22,6 +22,10 @@ struct TiledAttention {
   static constexpr int CHANNEL_SPANS = CHANNELS / SPAN;
   static constexpr int LOADS = KEYS * ROW_PIECES / THREADS;
 
+  // Weights are raised by this power of two. In a long context many would otherwise be subnormal in
+  // fp16, and gfx90a's matrix instructions take those for zero.
+  static constexpr int WEIGHT_EXPONENT = 14;
+
   struct Query {
     int token;
     int head;
@@ -185,7 +189,7 @@ struct TiledAttention {
       UNROLL for (int span = 0; span < KEY_SPANS; ++span) {
         float8& piece = scores[span][right];
         UNROLL for (int i = 0; i < PIECE; ++i) {
-          piece[i] = fast_exp(piece[i] - highest);
+          piece[i] = fast_exp2((piece[i] - highest) * LOG2_E + WEIGHT_EXPONENT);
           query.total += piece[i];
         }
       }
@@ -215,7 +219,8 @@ struct TiledAttention {
         total += shuffle_xor(total, mask);
       }
       if (query_index(right) >= count) continue;
-      float factor = output_factor<T>(a, query.head, query.maximum, total);
+      constexpr float LOWER = 1.0f / (1 << WEIGHT_EXPONENT);
+      float factor = LOWER * output_factor<T>(a, query.head, query.maximum, total * LOWER);
       UNROLL for (int span = 0; span < CHANNEL_SPANS; ++span) {
         int channel = block_y() * CHANNELS + span * SPAN + lane_piece() * PIECE;
         store_floats((T*)a.output + offset(query) + channel, a.head_size - channel,
