@@ -10,18 +10,22 @@ from .errors import BrollyError
 MAX_FILE_BYTES = 256 << 20
 
 
+def decode_text(data: bytes, origin: str) -> str:
+    """Text from UTF-8, 16 or 32, without a byte order mark and with Unix line ends."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise BrollyError(f"{origin} is not Unicode text; save it as UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: Path) -> str:
-    """The file's text in UTF-8, 16 or 32, without a byte order mark and with Unix line ends."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BrollyError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-        data = path.read_bytes()
-        text = data.decode(json.detect_encoding(data))
+        return decode_text(path.read_bytes(), str(path))
     except OSError as error:
         raise BrollyError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise BrollyError(f"{path} is not Unicode text; save it as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -63,10 +67,13 @@ class Settings:
             raise self.error(f"{key} must be {expected}, not {json.dumps(value):.60}")
         return value
 
-    def number(self, key: str, default: float | None = None, limit: float = 1e30) -> float:
+    def number(
+        self, key: str, default: float | None = None, limit: float = 1e30, *, zero: bool = False
+    ) -> float:
         value = self._get(key, default, (int, float), "a number")
-        if not 0 < value <= limit:
-            raise self.error(f"{key} must be above 0 and at most {limit}, not {value}")
+        if not 0 <= value <= limit or (value == 0 and not zero):
+            lowest = "at least 0" if zero else "above 0"
+            raise self.error(f"{key} must be {lowest} and at most {limit}, not {value}")
         return float(value)
 
     def count(self, key: str, default: int | None = None, limit: int = 1 << 24) -> int:

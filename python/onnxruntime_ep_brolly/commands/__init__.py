@@ -1,0 +1,57 @@
+"""The `brolly` command. A subcommand's module, and what that needs, loads only when it runs."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import BrollyError
+from .arguments import parse
+
+EXIT_FAILURE = 1
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for a failure that is not a fault in this package."""
+    if isinstance(error, ModuleNotFoundError):
+        return f"this needs {error.name}; run: pip install 'onnxruntime-ep-brolly[cli]'"
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}"
+    # A bound run of ONNX Runtime raises RuntimeError, and any other call one of its own classes.
+    from_ort = type(error) is RuntimeError or type(error).__module__.startswith("onnxruntime.")
+    return str(error) if from_ort or isinstance(error, BrollyError | OSError) else None
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    arguments = parse(argv)
+    command = importlib.import_module(f".{arguments.command}", __name__)
+    code: int = command.run(arguments)
+    sys.stdout.flush()
+    return code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    # numpy's BLAS would start a thread for each core, and nothing here uses it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        if sys.stderr.isatty():
+            print(file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_BROKEN_PIPE
+    except Exception as error:
+        explanation = _explain(error)
+        if explanation is None:
+            raise
+        print("brolly:", *explanation.splitlines(), file=sys.stderr)
+        return EXIT_FAILURE

@@ -1,0 +1,206 @@
+"""The command line. This imports nothing heavy, so that help is instant."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MAX_TOKENS = 1 << 24
+_Number = TypeVar("_Number", int, float)
+
+
+def _within(kind: type[_Number], low: _Number, high: _Number) -> Callable[[str], _Number]:
+    def parse_number(text: str) -> _Number:
+        try:
+            if low <= (value := kind(text)) <= high:
+                return value
+        except ValueError:
+            pass
+        noun = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {noun} from {low} to {high}")
+
+    return parse_number
+
+
+def _list_within(low: int, high: int) -> Callable[[str], list[int]]:
+    parse_one = _within(int, low, high)
+    return lambda text: [] if text == "none" else [parse_one(part) for part in text.split(",")]
+
+
+def _device(text: str) -> tuple[str, int | None]:
+    match = re.fullmatch(r"(cpu|cuda|hip)(?::(\d{1,4}))?", text.lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or hip, or one like cuda:1")
+    return match[1], int(match[2]) if match[2] else None
+
+
+def _add_command(commands: Any, name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=summary[0].upper() + summary[1:] + ".",
+        epilog="examples:\n" + "\n".join(f"  brolly {name} {line}".rstrip() for line in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    return parser
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        type=_device,
+        default=(None, None),
+        help="cpu, cuda or hip, or one like cuda:1 (default: the first GPU, or else the CPU)",
+    )
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def _add_model_options(parser: argparse.ArgumentParser, default_bits: int) -> None:
+    _add_device(parser)
+    parser.add_argument(
+        "--threads",
+        type=_within(int, 1, 1024),
+        default=0,
+        metavar="N",
+        help="threads on the CPU (default: one a core)",
+    )
+    parser.add_argument("--file", help="which ONNX file of a folder or repository to run")
+    group = parser.add_argument_group("weights that brolly writes (an ONNX file runs as it is)")
+    group.add_argument(
+        "--bits",
+        type=int,
+        choices=(4, 8, 16, 32),
+        default=default_bits,
+        help="4 or 8 quantise; 16 is fp16 and 32 is fp32 (default: %(default)s)",
+    )
+    group.add_argument(
+        "--block",
+        type=int,
+        choices=(16, 32, 64, 128, 256),
+        default=32,
+        help="weights that share a scale (default: %(default)s)",
+    )
+    group.add_argument("--zero-points", action="store_true", help="quantise asymmetrically")
+    group.add_argument(
+        "--dtype",
+        choices=("float16", "float32"),
+        help="activations beside quantised weights (default: float16 on a GPU, else float32)",
+    )
+    group.add_argument(
+        "--accuracy-level",
+        type=int,
+        choices=(0, 4),
+        help="4 allows int8 activations (default: 0 on a GPU, else 4, as in genai's builder)",
+    )
+
+
+def _add_chat(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "chat",
+        "talk to a language model",
+        EXAMPLE_MODEL,
+        "./model --prompt 'Why is the sky blue?' --temperature 0",
+        "./model < question.txt > answer.txt",
+    )
+    add, count = parser.add_argument, _within(int, 1, MAX_TOKENS)
+    add("model", help="a Hugging Face name, a folder or an .onnx file")
+    add("--prompt", metavar="TEXT", help="answer this and exit")
+    add("--system", metavar="TEXT", help="the system message")
+    add("--max-tokens", type=count, default=1024, metavar="N", help="an answer's limit (1024)")
+    add("--context", type=count, metavar="N", help="tokens to remember (up to 8192 by default)")
+    add = parser.add_argument_group(
+        "sampling (defaults: generation_config.json, then these)"
+    ).add_argument
+    add("--temperature", type=_within(float, 0, 100), metavar="T", help="0 is greedy (0.2)")
+    add("--top-k", type=_within(int, 0, MAX_TOKENS), metavar="K", help="0 is off (50)")
+    add("--top-p", type=_within(float, 0, 1), metavar="P", help="1 is off (0.9)")
+    add("--seed", type=int, metavar="N", help="makes sampling repeatable")
+    _add_model_options(parser, default_bits=8)
+
+
+def _add_bench(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "bench",
+        "time decode and prefill",
+        "llama-3.2-1b llama-3.1-8b --depth 0,8192 --prompt-length 512,2048",
+        "qwen2.5-7b --bits 8 --block 128 --batch 1,8 --prompt-length none --json",
+        f"{EXAMPLE_MODEL} --device cpu --threads 4",
+    )
+    add = parser.add_argument
+    add(
+        "models",
+        nargs="+",
+        metavar="model",
+        help="a Hugging Face name, a folder, an .onnx file, or a shape to give random weights: "
+        "llama-3.1-8b, llama-3.2-1b, smollm2-135m, qwen2.5-7b, phi-4-mini, gemma-3-4b or tiny",
+    )
+    for option, low, high, default, meaning in (
+        ("--depth", 0, MAX_TOKENS, "0", "tokens cached before decoding, or none"),
+        ("--prompt-length", 1, MAX_TOKENS, "512", "tokens to prefill, or none"),
+        ("--batch", 1, 1024, "1", "sequences at once"),
+    ):
+        text = f"{meaning} ({default})"
+        add(option, type=_list_within(low, high), default=default, metavar="N,...", help=text)
+    count = _within(int, 1, 100000)
+    add("--steps", type=count, default=128, metavar="N", help="tokens to decode (128)")
+    add("--repeats", type=count, default=5, metavar="N", help="timings for each median (5)")
+    add(
+        "--baseline",
+        action=argparse.BooleanOptionalAction,
+        help="also time ONNX Runtime's CPU provider (default: only on the CPU)",
+    )
+    add("--llama-bench", type=Path, metavar="PATH", help="also run this llama.cpp benchmark")
+    add("--gguf", type=Path, action="append", help="llama-bench's file, once for each model")
+    add("--keep", type=Path, metavar="FOLDER", help="keep random models here, and reuse them")
+    _add_json(parser)
+    _add_model_options(parser, default_bits=4)
+
+
+def _add_selftest(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "selftest",
+        "check a device against the CPU, and print a report",
+        "",
+        "--device hip --only attention",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        metavar="NAME",
+        help="run this check, or this group of checks; may be repeated",
+    )
+    parser.add_argument("--list", action="store_true", help="print the names of the checks")
+    _add_device(parser)
+    _add_json(parser)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="brolly",
+        description="Runs ONNX models on AMD and NVIDIA GPUs under stock ONNX Runtime.",
+        epilog=f"example: brolly chat {EXAMPLE_MODEL}",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_chat(commands)
+    summary = "list the devices found, and say why a vendor is missing"
+    _add_json(_add_command(commands, "devices", summary, "", "--json"))
+    _add_bench(commands)
+    _add_selftest(commands)
+    arguments = parser.parse_args(argv)
+    if arguments.command == "bench":
+        refuse = commands.choices["bench"].error
+        if len(arguments.gguf or []) != (len(arguments.models) if arguments.llama_bench else 0):
+            refuse("--llama-bench and --gguf go together, with one --gguf for each model")
+        if not arguments.batch:
+            refuse("--batch cannot be none")
+    return arguments

@@ -1,0 +1,190 @@
+"""A place to run models: one of brolly's devices, or ONNX Runtime's own CPU provider."""
+
+import ctypes
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import DTypeLike, NDArray
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
+
+from . import get_ep_name
+from .errors import BrollyError
+from .library import counter, describe_devices, get_library_path
+
+BACKENDS = ("cpu", "cuda", "hip")
+# ONNX Runtime's exceptions share no base class, and a bound run raises RuntimeError.
+ORT_ERRORS: tuple[type[Exception], ...] = (
+    RuntimeError,
+    *(
+        kind
+        for kind in vars(ort_core).values()
+        if isinstance(kind, type) and issubclass(kind, Exception)
+    ),
+)
+_LOG_ERRORS_ONLY = 3
+
+
+@dataclass(frozen=True)
+class HostBuffer:
+    """Host memory that numpy and ONNX Runtime both address."""
+
+    array: NDArray[Any]
+    # The OrtDevice with which to bind it.
+    place: Any
+    address: int
+
+
+class Device:
+    """ONNX Runtime's CPU provider. brolly's devices differ from it as the subclass says."""
+
+    name = "ONNX Runtime's CPU provider"
+    backend = "onnxruntime"
+    is_gpu = False
+
+    def __init__(self) -> None:
+        # The OrtDevice of the memory in which the device keeps tensors.
+        self.place = self._host = ort_core.OrtDevice(ort_core.OrtDevice.cpu(), 0, 0, 0)
+
+    def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
+        options.log_severity_level = _LOG_ERRORS_ONLY
+        return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def open(self, model: Path | bytes, *, threads: int = 0, whole: bool = False) -> Any:
+        """An InferenceSession. With `whole`, a node that the device cannot take is an error."""
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        source = model if isinstance(model, bytes) else str(model.absolute())
+        try:
+            return self._session(source, options, threads, whole)
+        except ORT_ERRORS as error:
+            label = model if isinstance(model, Path) else "the model"
+            raise BrollyError(f"cannot load {label}: {error}") from error
+
+    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> Any:
+        """An OrtValue in the device's memory, with any contents."""
+        return ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype))
+
+    def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
+        array = np.empty(shape, dtype)
+        return HostBuffer(array, self._host, array.ctypes.data)
+
+
+class BrollyDevice(Device):
+    def __init__(self, ep_device: Any) -> None:
+        super().__init__()
+        self._ep_device = ep_device
+        metadata = ep_device.ep_metadata
+        self.backend = metadata["backend"]
+        self.device_id = int(metadata["device_id"])
+        self.architecture = metadata["architecture"]
+        self.name = f"{metadata['name']} ({self.backend}, {self.architecture})"
+        self.is_gpu = self.backend != "cpu"
+        if self.is_gpu:
+            self._vendor_id = int(metadata["memory_vendor_id"])
+            self.place = self._gpu_place(ort.OrtDeviceMemoryType.DEFAULT)
+
+    def _gpu_place(self, memory_type: Any) -> Any:
+        gpu = ort_core.OrtDevice.gpu()
+        return ort_core.OrtDevice(gpu, int(memory_type), self._vendor_id, self.device_id)
+
+    def runs(self) -> int:
+        """How many fused nodes this device's backend has computed in this process."""
+        return counter(f"runs.{self.backend}")
+
+    def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
+        provider_options = {"profile": self.backend}
+        if threads:
+            provider_options["threads"] = str(threads)
+        if whole:
+            provider_options["strict"] = "1"
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            # ONNX Runtime then computes nothing, so it needs no threads.
+            options.intra_op_num_threads = 1
+        options.add_provider_for_devices([self._ep_device], provider_options)
+        return ort.InferenceSession(model, options, enable_fallback=False)
+
+    def _checked(self, value: Any) -> Any:
+        # ONNX Runtime hands on the null pointer of a failed allocation.
+        if value.tensor_size_in_bytes() and not value.data_ptr():
+            megabytes = value.tensor_size_in_bytes() / 1e6
+            raise MemoryError(f"{self.name} has no room for another {megabytes:.0f} MB")
+        return value
+
+    def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> Any:
+        if not self.is_gpu:
+            return super().allocate(shape, dtype)
+        return self._checked(
+            ort.OrtValue.ortvalue_from_shape_and_type(
+                shape, np.dtype(dtype).type, "gpu", self.device_id, self._vendor_id
+            )
+        )
+
+    def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
+        """Pinned, where ONNX Runtime is new enough to allocate that from Python."""
+        can_pin = hasattr(ort_core.OrtValue, "ortvalue_from_shape_and_type_for_memory_info")
+        if not (self.is_gpu and can_pin):
+            return super().host_buffer(shape, dtype)
+        pinned = ort.OrtDeviceMemoryType.HOST_ACCESSIBLE
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        value = self._checked(
+            ort.OrtValue.ortvalue_from_shape_and_type(
+                [size], np.uint8, memory_info=self._ep_device.memory_info(pinned)
+            )
+        )
+        memory: Any = (ctypes.c_byte * size).from_address(value.data_ptr())
+        # The array, and any view of it, keeps the memory alive.
+        memory.owner = value
+        array = np.frombuffer(memory, dtype).reshape(shape)
+        return HostBuffer(array, self._gpu_place(pinned), value.data_ptr())
+
+
+def _offered() -> list[BrollyDevice]:
+    return [BrollyDevice(found) for found in ort.get_ep_devices() if found.ep_name == get_ep_name()]
+
+
+def _register(variables: dict[str, str]) -> None:
+    """Registration fixes the set of devices, and only the environment can steer it."""
+    saved = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        ort.register_execution_provider_library(get_ep_name(), get_library_path())
+    except ORT_ERRORS as error:
+        raise BrollyError(f"ONNX Runtime {ort.__version__} refused brolly: {error}") from error
+    finally:
+        for name, value in saved.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _check_present(backend: str, device_id: int | None) -> None:
+    found = describe_devices()
+    for entry in found["backends"]:
+        if entry["name"] == backend and not entry["available"]:
+            raise BrollyError(f"{backend} is not available: {entry['reason']}")
+    devices = {d["device_id"]: d for d in found["devices"] if d["backend"] == backend}
+    if device_id is not None and device_id not in devices:
+        raise BrollyError(f"there is no device {backend}:{device_id}; see `brolly devices`")
+    wanted = [device for number, device in devices.items() if device_id in (None, number)]
+    if wanted and not any(device["usable"] for device in wanted):
+        raise BrollyError(f"{wanted[0]['name']} is not usable: {wanted[0]['reason']}")
+
+
+def find_device(backend: str | None = None, device_id: int | None = None) -> BrollyDevice:
+    """Registers brolly if need be. By default gives the first GPU, or else the CPU backend."""
+    if backend:
+        _check_present(backend, device_id)
+    if not _offered():
+        wishes = {"BROLLY_PROFILE": backend, "BROLLY_DEVICE_ID": device_id}
+        _register({name: str(value) for name, value in wishes.items() if value is not None})
+    for device in _offered():
+        if backend in (None, device.backend) and device_id in (None, device.device_id):
+            return device
+    raise BrollyError("brolly does not offer that device; see `brolly devices`")

@@ -1,0 +1,101 @@
+"""What there is to know of a decoder beyond its inputs, from the files beside it or its graph."""
+
+import functools
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .config_files import Settings
+from .errors import BrollyError
+
+if TYPE_CHECKING:
+    import onnx
+
+_PRODUCTS = ("MatMul", "MatMulNBits")
+
+
+def find_beside(model: Path, name: str) -> Path:
+    """Exports keep a model's companions in its folder or, with an onnx/ folder, one above."""
+    above = model.absolute().parent.parent / name
+    beside = model.with_name(name)
+    is_nested = model.absolute().parent.name.lower() == "onnx"
+    return above if is_nested and not beside.exists() and above.exists() else beside
+
+
+class ModelFacts:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        genai = Settings.read(find_beside(path, "genai_config.json"), optional=True)
+        self._genai_model = genai.section("model")
+        self._genai_search = genai.section("search")
+        self._config = Settings.read(find_beside(path, "config.json"), optional=True)
+
+    @functools.cached_property
+    def _graph(self) -> "onnx.GraphProto":
+        import onnx
+
+        return onnx.load(self.path, format="protobuf", load_external_data=False).graph
+
+    def _attention_nodes(self) -> list["onnx.NodeProto"]:
+        return [node for node in self._graph.node if node.op_type == "GroupQueryAttention"]
+
+    def context_length(self) -> int | None:
+        if "context_length" in self._genai_model:
+            return self._genai_model.count("context_length")
+        if "max_position_embeddings" in self._config:
+            return self._config.count("max_position_embeddings")
+        return None
+
+    def head_size(self) -> int:
+        """The builder leaves this dimension of the cache symbolic."""
+        decoder, config = self._genai_model.section("decoder"), self._config
+        if "head_size" in decoder:
+            return decoder.count("head_size")
+        if "head_dim" in config:
+            return config.count("head_dim")
+        if "hidden_size" in config:
+            return config.count("hidden_size") // config.count("num_attention_heads")
+        raise BrollyError(f"{self.path} needs its genai_config.json or config.json beside it")
+
+    def end_tokens(self) -> list[int]:
+        return self._genai_model.token_ids("eos_token_id") + self._config.token_ids("eos_token_id")
+
+    def shares_cache(self) -> bool:
+        """Whether past and present can be one buffer."""
+        return self._genai_search.flag("past_present_share_buffer") or bool(self._attention_nodes())
+
+    def short_context(self) -> int | None:
+        """The length past which Phi changes its rotary tables, which voids what it has cached."""
+        family = self._genai_model.text("type", self._config.text("model_type", "phi"))
+        if not family.startswith("phi"):
+            return None
+        from onnx import numpy_helper
+
+        producers = {output: node for node in self._graph.node for output in node.output}
+        for node in self._graph.node:
+            test = producers.get(node.input[0]) if node.op_type == "If" else None
+            limit = producers.get(test.input[1]) if test and test.op_type == "Greater" else None
+            if limit and limit.op_type == "Constant":
+                return int(numpy_helper.to_array(limit.attribute[0].t).item())
+        return None
+
+    def weight_bytes(self) -> int:
+        """The weights of the matrix products, all of which each step reads."""
+        from onnx.helper import tensor_dtype_to_np_dtype
+
+        nodes = [node for node in self._graph.node if node.op_type in _PRODUCTS]
+        used = {name for node in nodes for name in node.input}
+        return sum(
+            math.prod(tensor.dims) * tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            for tensor in self._graph.initializer
+            if tensor.name in used
+        )
+
+    def attended_share(self, length: int) -> float:
+        """The share of a cache of that length that a step reads, given the layers' windows."""
+        windows = [
+            next((a.i for a in node.attribute if a.name == "local_window_size"), -1)
+            for node in self._attention_nodes()
+        ]
+        shares = [min(1, window / length) if window > 0 else 1 for window in windows]
+        return sum(shares) / len(shares) if shares else 1
