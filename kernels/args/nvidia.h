@@ -22,7 +22,14 @@ enum {
   // A panel is the tiles that one block of a tiled product takes: two for each of its 8 waves.
   BROLLY_PANEL_TILES = 16,
   BROLLY_PANEL_STAGING_BYTES = 8 * 32 * 80,
-  BROLLY_PANEL_MAX_STAGES = 8,
+
+  // Of the kernels that use wgmma.
+  BROLLY_RING_THREADS = 384,
+  BROLLY_RING_MAX_STAGES = 8,
+  BROLLY_RING_BARRIER_BYTES = BROLLY_RING_MAX_STAGES * 16,
+  BROLLY_WIDE_ROWS = 128,
+  BROLLY_WIDE_KEYS = 128,
+  BROLLY_WIDE_STAGES = 6,
 
   BROLLY_STEP_HEADS = 8,
   BROLLY_STEP_CACHE_BYTES = 65536,
@@ -94,14 +101,14 @@ typedef struct brolly_step_attention_t {
 typedef struct brolly_prompt_attention_t {
   brolly_attention_t attention;
   const void* queries;
-  int32_t row_runs;
-  int32_t reserved;
+  int32_t runs;  // of rows, over all sequences and key heads
+  int32_t blocks;
 } brolly_prompt_attention_t;
 
 // Kernels exist for head sizes of 64, 128 and 256, and pad smaller heads with zeros.
 #define BROLLY_STEP_WAVES(head_size) ((head_size) > 128 ? 4 : 8)
 #define BROLLY_STEP_KEYS(head_size) (BROLLY_STEP_CACHE_BYTES / 4 / (head_size))
-#define BROLLY_PROMPT_ROWS(head_size) ((head_size) > 128 ? 64 : 128)
-#define BROLLY_PROMPT_KEYS(head_size) ((head_size) > 64 ? 32 : 64)
+#define BROLLY_PROMPT_ROWS(head_size) ((head_size) > 64 ? 64 : 128)
+#define BROLLY_PROMPT_KEYS(head_size) ((head_size) > 128 ? 32 : 64)
 
 #endif  // BROLLY_KERNELS_ARGS_NVIDIA_H_

@@ -35,6 +35,11 @@ DEVICE int wave_index(void) {
   return (int)((unsigned)thread_index() / WAVE_SIZE);
 }
 
+// The same, in a form that tells the compiler that branches on it keep the wave together.
+DEVICE int uniform_wave_index(void) {
+  return (int)shuffle_bits((uint32_t)wave_index(), 0);
+}
+
 template <typename T>
 DEVICE T min(T a, T b) {
   return a < b ? a : b;

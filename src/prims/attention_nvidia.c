@@ -6,19 +6,23 @@
 // What a step kernel's static shared memory can take.
 enum { STEP_SHARED_RESERVE = 8192 };
 
+#define NO_KERNEL BROLLY_KERNEL_COUNT
+
 typedef struct head_kernels_t {
   int32_t head_size;
   brolly_kernel_id_t step;
   brolly_kernel_id_t prompt;
-  brolly_kernel_id_t adjusted_prompt;  // BROLLY_KERNEL_COUNT if a larger head size has to serve
+  brolly_kernel_id_t adjusted_prompt;  // this and the next are NO_KERNEL where there is none
+  brolly_kernel_id_t wide_prompt;
 } head_kernels_t;
 
 static const head_kernels_t head_kernels[] = {
-    {64, BROLLY_KERNEL_step_attention_64, BROLLY_KERNEL_prompt_attention_64, BROLLY_KERNEL_COUNT},
+    {64, BROLLY_KERNEL_step_attention_64, BROLLY_KERNEL_prompt_attention_64, NO_KERNEL,
+     BROLLY_KERNEL_wide_attention_64},
     {128, BROLLY_KERNEL_step_attention_128, BROLLY_KERNEL_prompt_attention_128,
-     BROLLY_KERNEL_prompt_attention_adjusted_128},
+     BROLLY_KERNEL_prompt_attention_adjusted_128, BROLLY_KERNEL_wide_attention_128},
     {256, BROLLY_KERNEL_step_attention_256, BROLLY_KERNEL_prompt_attention_256,
-     BROLLY_KERNEL_prompt_attention_adjusted_256},
+     BROLLY_KERNEL_prompt_attention_adjusted_256, NO_KERNEL},
 };
 
 static const head_kernels_t* kernels_for(const brolly_attention_t* attention) {
@@ -72,23 +76,33 @@ static brolly_status_t emit_step(brolly_emitter_t* emitter, const brolly_attenti
 static brolly_status_t emit_prompt(brolly_emitter_t* emitter, const brolly_attention_t* attention) {
   const head_kernels_t* kernels = kernels_for(attention);
   bool adjusted = attention->softcap != 0 || attention->bias;
-  if (adjusted && kernels->adjusted_prompt == BROLLY_KERNEL_COUNT) kernels++;
+  if (adjusted && kernels->adjusted_prompt == NO_KERNEL) kernels++;
   void* queries = NULL;
   BROLLY_TRY(brolly_emit_cache_append(emitter, attention, &queries));
   int32_t size = kernels->head_size;
   int64_t rows = (int64_t)attention->tokens * (attention->heads / attention->kv_heads);
-  brolly_prompt_attention_t arguments = {
-      .attention = *attention,
-      .queries = queries,
-      .row_runs = (int32_t)brolly_ceil_div(rows, BROLLY_PROMPT_ROWS(size)),
-  };
+  int64_t caches = (int64_t)attention->batch * attention->kv_heads;
+  int64_t runs = brolly_ceil_div(rows, BROLLY_PROMPT_ROWS(size)) * caches;
+  brolly_kernel_id_t kernel = adjusted ? kernels->adjusted_prompt : kernels->prompt;
   brolly_grid_t grid = {
-      .x = (int64_t)arguments.row_runs * attention->batch * attention->kv_heads,
+      .x = runs,
       .threads = BROLLY_PROMPT_WAVES * 32,
       .shared_bytes = (BROLLY_PROMPT_ROWS(size) + 2 * BROLLY_PROMPT_KEYS(size)) * size * 2,
   };
-  return brolly_emit(emitter, adjusted ? kernels->adjusted_prompt : kernels->prompt, grid,
-                     &arguments, sizeof arguments);
+  const brolly_target_t* target = brolly_emitter_target(emitter);
+  if (!adjusted && kernels->wide_prompt != NO_KERNEL &&
+      brolly_target_has(target, kernels->wide_prompt)) {
+    kernel = kernels->wide_prompt;
+    runs = brolly_ceil_div(rows, BROLLY_WIDE_ROWS) * caches;
+    grid = (brolly_grid_t){
+        .x = brolly_min(runs, target->processors),
+        .threads = BROLLY_RING_THREADS,
+        .shared_bytes =
+            BROLLY_WIDE_STAGES * BROLLY_WIDE_KEYS * size * 2 + BROLLY_RING_BARRIER_BYTES,
+    };
+  }
+  brolly_prompt_attention_t arguments = {*attention, queries, (int32_t)runs, (int32_t)grid.x};
+  return brolly_emit(emitter, kernel, grid, &arguments, sizeof arguments);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_attention_t* attention) {

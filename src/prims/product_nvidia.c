@@ -121,11 +121,12 @@ static const panel_kernel_t panel_kernels[] = {
     {BROLLY_KERNEL_wide_product_q8_32, 8, 32, true},
     {BROLLY_KERNEL_wide_product_f16_128, 0, 128, true},
     {BROLLY_KERNEL_wide_product_f16_32, 0, 32, true},
-    {BROLLY_KERNEL_panel_product_q4_128, 4, 128, false},
+    {BROLLY_KERNEL_panel_product_q4_96, 4, 96, false},
     {BROLLY_KERNEL_panel_product_q4_32, 4, 32, false},
-    {BROLLY_KERNEL_panel_product_q8_128, 8, 128, false},
+    {BROLLY_KERNEL_panel_product_q8_96, 8, 96, false},
     {BROLLY_KERNEL_panel_product_q8_32, 8, 32, false},
-    {BROLLY_KERNEL_panel_product_f16_64, 0, 64, false},
+    {BROLLY_KERNEL_panel_product_f16_96, 0, 96, false},
+    {BROLLY_KERNEL_panel_product_f16_32, 0, 32, false},
 };
 
 typedef struct panel_plan_t {
@@ -182,12 +183,12 @@ static brolly_grid_t shape_panel_launch(const brolly_target_t* target, const pan
         .x = arguments->jobs, .threads = 256, .shared_bytes = (int32_t)shared_bytes};
   }
   stage_bytes += BROLLY_PANEL_TILES * arguments->layout.unit_bytes;
-  int32_t fixed_bytes = BROLLY_PANEL_STAGING_BYTES + 2 * BROLLY_PANEL_MAX_STAGES * 8;
+  int32_t fixed_bytes = BROLLY_PANEL_STAGING_BYTES + BROLLY_RING_BARRIER_BYTES;
   arguments->stages = (int32_t)brolly_min((target->max_shared_bytes - fixed_bytes) / stage_bytes,
-                                          BROLLY_PANEL_MAX_STAGES);
+                                          BROLLY_RING_MAX_STAGES);
   arguments->blocks = (int32_t)brolly_min(arguments->jobs, target->processors);
   return (brolly_grid_t){.x = arguments->blocks,
-                         .threads = 384,
+                         .threads = BROLLY_RING_THREADS,
                          .shared_bytes = arguments->stages * stage_bytes + fixed_bytes};
 }
 

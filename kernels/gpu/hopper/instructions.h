@@ -79,51 +79,52 @@ DEVICE void wait_for_products(void) {
 
 // Keeps the compiler from moving accesses to these registers across this point, since it cannot see
 // that products in flight use them.
-template <typename T, int COUNT>
-DEVICE void pin_registers(T (&values)[COUNT]) {
-  UNROLL for (int i = 0; i < COUNT; i++) {
-    if constexpr (__is_same(T, float)) {
-      asm volatile("" : "+f"(values[i])::"memory");
-    } else {
-      asm volatile("" : "+r"(values[i])::"memory");
-    }
-  }
+template <int COUNT>
+DEVICE void pin_registers(float4 (&values)[COUNT]) {
+  UNROLL for (int i = 0; i < COUNT * 4;
+              i++) asm volatile("" : "+f"(values[i / 4][i % 4])::"memory");
 }
 
-// Describes rows of 128 swizzled bytes, eight to each aligned kilobyte. Adding n moves on 16n
-// bytes.
-DEVICE uint64_t describe_swizzled(const void* shared) {
-  return 1ull << 62 | 64ull << 32 | 1ull << 16 | (shared_address(shared) & 0x3ffff) >> 4;
+template <int COUNT>
+DEVICE void pin_registers(uint4 (&values)[COUNT]) {
+  UNROLL for (int i = 0; i < COUNT * 4;
+              i++) asm volatile("" : "+r"(values[i / 4][i % 4])::"memory");
 }
 
-#define SUMS_4(i) "+f"(c[i]), "+f"(c[(i) + 1]), "+f"(c[(i) + 2]), "+f"(c[(i) + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 4), SUMS_4((i) + 8), SUMS_4((i) + 12)
+// Describes rows of 128 swizzled bytes, eight to each aligned kilobyte; longer rows go on in parts,
+// `part_bytes` apart. Adding n to the result moves on 16n bytes.
+DEVICE uint64_t describe_swizzled(const void* shared, uint32_t part_bytes) {
+  return 1ull << 62 | 64ull << 32 | part_bytes >> 4 << 16 | (shared_address(shared) & 0x3ffff) >> 4;
+}
+
+#define SUMS_4(i) "+f"(c[i][0]), "+f"(c[i][1]), "+f"(c[i][2]), "+f"(c[i][3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4((i) + 1), SUMS_4((i) + 2), SUMS_4((i) + 3)
 #define NAMES_0_TO_15 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define NAMES_16_TO_31 "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define NAMES_32_TO_47 "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define NAMES_48_TO_63 "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define OPERANDS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b)
+#define OPERANDS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TRANSPOSED ? 0 : 1)
 
-// Starts C[64][N] += A[64][16] B[16][N] by four waves, each with 16 rows. A wave's `a`, and each
-// four of `c`, are laid out as in multiply_tiles. `b` describes N rows of B's transpose.
-template <int N>
-DEVICE void multiply_wide(const uint32_t* a, uint64_t b, float (&c)[N / 2]) {
-  static_assert(N == 32 || N == 64 || N == 128);
-  if constexpr (N == 32) {
+// Starts C[64][8 TILES] += A[64][16] B[16][8 TILES] by four waves, each with 16 rows. A wave's `a`
+// and each of `c` are laid out as in multiply_tiles. `b` describes the rows of B or its transpose.
+template <bool TRANSPOSED, int TILES>
+DEVICE void multiply_wide(uint4 a, uint64_t b, float4 (&c)[TILES]) {
+  static_assert(TILES == 4 || TILES == 8 || TILES == 16);
+  if constexpr (TILES == 4) {
     asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {" NAMES_0_TO_15
-                 "}, {%16,%17,%18,%19}, %20, 1, 1, 1, 0;"
+                 "}, {%16,%17,%18,%19}, %20, 1, 1, 1, %21;"
                  : SUMS_16(0)
                  : OPERANDS);
-  } else if constexpr (N == 64) {
+  } else if constexpr (TILES == 8) {
     asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" NAMES_0_TO_15
-                 "," NAMES_16_TO_31 "}, {%32,%33,%34,%35}, %36, 1, 1, 1, 0;"
-                 : SUMS_16(0), SUMS_16(16)
+                 "," NAMES_16_TO_31 "}, {%32,%33,%34,%35}, %36, 1, 1, 1, %37;"
+                 : SUMS_16(0), SUMS_16(4)
                  : OPERANDS);
   } else {
     asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" NAMES_0_TO_15
                  "," NAMES_16_TO_31 "," NAMES_32_TO_47 "," NAMES_48_TO_63
-                 "}, {%64,%65,%66,%67}, %68, 1, 1, 1, 0;"
-                 : SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48)
+                 "}, {%64,%65,%66,%67}, %68, 1, 1, 1, %69;"
+                 : SUMS_16(0), SUMS_16(4), SUMS_16(8), SUMS_16(12)
                  : OPERANDS);
   }
 }

@@ -20,20 +20,27 @@ DEVICE unsigned char* row_vector(unsigned char* rows, int lane_row, int lane_vec
   return row_vector<D>(rows, lane_row, lane_vector | (vector & 7)) + row * D * 2 + vector / 8 * 128;
 }
 
-// Starts to copy ROWS rows from `first` on, as one group. Rows from `end` on, which may hold NaN,
-// and values past the head's size become zero.
+// Starts to copy ROWS rows, `pitch` apart, from `first` on. Rows from `end` on, which may hold NaN,
+// and values past `columns` become zero.
 template <int D, int ROWS, int THREADS>
-DEVICE void start_cache_rows(unsigned char* rows, const half* cache, int head_size, int first,
-                             int end, int thread) {
+DEVICE void copy_cache_rows(unsigned char* rows, const half* cache, int pitch, int columns,
+                            int first, int end, int thread) {
   constexpr int PASS = THREADS / (D / 8);
   int row = thread / (D / 8);
   int vector = thread % (D / 8);
-  int valid_rows = vector * 8 < head_size ? end - first - row : 0;
-  const half* source = cache + (int64_t)(first + row) * head_size + vector * 8;
+  int valid_rows = vector * 8 < columns ? end - first - row : 0;
+  const half* source = cache + (int64_t)(first + row) * pitch + vector * 8;
   UNROLL for (int i = 0; i < ROWS; i += PASS) {
     copy_async(row_vector<D>(rows, row + i % 8, vector, i / 8 * 8, 0), source, i < valid_rows);
-    source += PASS * head_size;
+    source += PASS * pitch;
   }
+}
+
+// The same for whole heads, as one group of copies.
+template <int D, int ROWS, int THREADS>
+DEVICE void start_cache_rows(unsigned char* rows, const half* cache, int head_size, int first,
+                             int end, int thread) {
+  copy_cache_rows<D, ROWS, THREADS>(rows, cache, head_size, head_size, first, end, thread);
   commit_copies();
 }
 

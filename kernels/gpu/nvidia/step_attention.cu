@@ -322,7 +322,7 @@ DEVICE void step_attention(const brolly_step_attention_t& s) {
   SHARED __attribute__((aligned(16))) half fresh[FRESH_ROWS][D + 8];
   allow_next_kernel();
   const brolly_attention_t& a = s.attention;
-  int wave = (int)shuffle_bits((uint32_t)wave_index(), 0);
+  int wave = uniform_wave_index();
   team_t team = find_team(s);
   unsigned char* mine = dynamic_shared() + wave * 2 * ROWS * D * 2;
   window_t<D> keys = {mine, team.keys};

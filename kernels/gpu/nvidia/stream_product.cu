@@ -92,8 +92,7 @@ DEVICE void stream_product(const brolly_stream_product_t& a) {
   const brolly_product_t& p = a.product;
   const brolly_unit_layout_t& layout = a.layout;
   int lane = lane_index();
-  // The shuffle tells the compiler that the whole wave takes the same branches.
-  int wave = (int)shuffle_bits((uint32_t)wave_index(), 0);
+  int wave = uniform_wave_index();
   int tokens = (int)p.m;
   int first_tile = block_x() * a.tiles_per_block;
   int tiles = min(a.tiles_per_block, layout.tiles - first_tile);
