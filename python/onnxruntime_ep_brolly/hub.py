@@ -32,9 +32,9 @@ def _explain(name: str, error: Exception) -> BrollyError:
 
 
 def _cached_snapshot(name: str) -> Path | None:
-    import huggingface_hub
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    root = Path(huggingface_hub.constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
+    root = Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
     try:
         snapshot = root / "snapshots" / (root / "refs" / "main").read_text(encoding="ascii").strip()
     except (OSError, ValueError):
@@ -51,10 +51,11 @@ def open_repository(name: str) -> tuple[list[str], Callable[[Sequence[str]], Pat
             "HuggingFaceTB/SmolLM2-135M-Instruct"
         )
     import huggingface_hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     if not sys.stderr.isatty():
-        huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
+        disable_progress_bars()
 
     # The hub's client lets through the exceptions of whichever HTTP library it is built on.
     try:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .errors import BrollyError
+from .errors import BrollyError, StatusError
 
 
 def get_library_path() -> str:
@@ -26,6 +26,7 @@ def load() -> ctypes.CDLL:
         library = ctypes.CDLL(get_library_path())
     except OSError as error:
         raise BrollyError(f"cannot load the library: {error}") from error
+    library.brolly_status_code.argtypes = [ctypes.c_void_p]
     library.brolly_status_message.argtypes = [ctypes.c_void_p]
     library.brolly_status_message.restype = ctypes.c_char_p
     library.brolly_status_free.argtypes = [ctypes.c_void_p]
@@ -41,8 +42,9 @@ def call(function: str, *arguments: object) -> None:
     status = entry(*arguments)
     if status:
         message = library.brolly_status_message(status).decode(errors="replace")
+        code = library.brolly_status_code(status)
         library.brolly_status_free(status)
-        raise BrollyError(message)
+        raise StatusError(message, code)
 
 
 def describe_devices() -> dict[str, Any]:

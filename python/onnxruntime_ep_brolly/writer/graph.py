@@ -14,6 +14,7 @@ _MICROSOFT_OPERATORS = frozenset(
         "GatherBlockQuantized",
         "GroupQueryAttention",
         "MatMulNBits",
+        "RotaryEmbedding",
         "SkipSimplifiedLayerNormalization",
     }
 )
