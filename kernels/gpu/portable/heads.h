@@ -103,16 +103,20 @@ DEVICE void prepare_heads(const brolly_attention_t& a, NewToken at, HeadRange qu
   int64_t row = (int64_t)at.sequence * a.tokens + at.token;
   int team_shift = 0;
   while (team_shift < 5 && (2 * PIECE << team_shift) < a.head_size) ++team_shift;
-  int count = query_heads.count + 2 * kv_heads.count;
+  // The keys start a new wave, since the queries may go to shared memory and no store should have
+  // to reach both kinds of memory.
+  int wave_teams = WAVE_SIZE >> team_shift;
+  int first_key = (query_heads.count + wave_teams - 1) & -wave_teams;
+  int count = first_key + 2 * kv_heads.count;
   NO_UNROLL for (int first = 0; first < count; first += THREADS >> team_shift) {
     int index = first + (thread_index() >> team_shift);
-    int kv_index = index - query_heads.count;
+    int kv_index = index - first_key;
     Head<T> head = {};
-    if (kv_index < 0) {
+    if (index < query_heads.count) {
       int64_t channel = (int64_t)(query_heads.first + index) * a.head_size;
       head = {(const T*)a.query + row * a.query_stride + channel, (const T*)a.query_norm_weight,
               queries + (int64_t)index * query_stride, a.head_size, a.rotary_width};
-    } else if (index < count) {
+    } else if (kv_index >= 0 && index < count) {
       bool is_key = kv_index < kv_heads.count;
       int kv_head = kv_heads.first + (is_key ? kv_index : kv_index - kv_heads.count);
       int64_t channel = (int64_t)kv_head * a.head_size;
