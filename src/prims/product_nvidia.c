@@ -125,8 +125,8 @@ static const panel_kernel_t panel_kernels[] = {
     {BROLLY_KERNEL_panel_product_q4_32, 4, 32, false},
     {BROLLY_KERNEL_panel_product_q8_96, 8, 96, false},
     {BROLLY_KERNEL_panel_product_q8_32, 8, 32, false},
-    {BROLLY_KERNEL_panel_product_f16_96, 0, 96, false},
-    {BROLLY_KERNEL_panel_product_f16_32, 0, 32, false},
+
+    {BROLLY_KERNEL_panel_product_f16_64, 0, 64, false},
 };
 
 typedef struct panel_plan_t {

@@ -61,29 +61,19 @@ struct unit_t {
 };
 
 template <int BITS>
-DEVICE void load_vectors(unit_t<BITS>& unit, const unsigned char* packed, int first, int end) {
-  UNROLL for (int i = first; i < end; i++) {
-    unit.vectors[i] = load_once((const uint4*)packed + i * 32 + lane_index());
+DEVICE void load_unit(unit_t<BITS>& unit, const unsigned char* packed, int group_shift,
+                      bool has_zeros) {
+  int lane = lane_index();
+  UNROLL for (int i = 0; i < BITS / 2; i++) {
+    unit.vectors[i] = load_once((const uint4*)packed + i * 32 + lane);
   }
-}
-
-template <int BITS>
-DEVICE void load_groups(unit_t<BITS>& unit, const unsigned char* packed, int group_shift,
-                        bool has_zeros) {
   if (BITS == 16) return;
-  int pair = lane_index() >> group_shift;
+  int pair = lane >> group_shift;
   unit.scales = load_once((const uint32_t*)(packed + scales_offset(BITS)) + pair);
   unit.zeros = middle_zeros<BITS>();
   if (!has_zeros) return;
   const unsigned char* zeros = packed + zeros_offset(BITS, group_shift);
   unit.zeros = BITS == 4 ? load_once(zeros + pair) : load_once((const uint16_t*)zeros + pair);
-}
-
-template <int BITS>
-DEVICE void load_unit(unit_t<BITS>& unit, const unsigned char* packed, int group_shift,
-                      bool has_zeros) {
-  load_vectors(unit, packed, 0, BITS / 2);
-  load_groups(unit, packed, group_shift, has_zeros);
 }
 
 // The operands of a quarter's two steps. The whole wave must call it.
