@@ -128,13 +128,17 @@ static double finish_cycles(const brolly_target_t* target, const brolly_row_prod
   return LAUNCH_CYCLES + 2 * bytes / BYTES_A_CYCLE / target->processors;
 }
 
+// The shared memory in which a streamed kernel keeps x.
+static int32_t staged_bytes(const variant_t* variant, int32_t columns) {
+  return variant->x_rows * columns * (variant->type == BROLLY_TYPE_F16 ? 2 : 4);
+}
+
 // A streamed kernel splits the columns only where x does not fit in shared memory.
 static choice_t price_streamed(const brolly_target_t* target, const brolly_row_product_t* problem,
                                const variant_t* variant) {
   const brolly_product_t* product = &problem->product;
   int64_t room = brolly_min(target->max_shared_bytes, BLOCK_SHARED_BYTES) - FIXED_SHARED_BYTES;
-  int64_t most_columns = room / variant->x_rows / brolly_type_size(variant->type) /
-                         BROLLY_TILE_DEPTH * BROLLY_TILE_DEPTH;
+  int64_t most_columns = room / staged_bytes(variant, BROLLY_TILE_DEPTH) * BROLLY_TILE_DEPTH;
   int64_t splits = brolly_ceil_div(problem->layout.columns, most_columns);
   double weights = (double)brolly_ceil_div(product->m, variant->x_rows) * problem->layout.rows *
                    problem->layout.columns;
@@ -189,8 +193,7 @@ static choice_t choose(const brolly_target_t* target, const brolly_row_product_t
 // Picks the team that takes the fewest steps, and as many blocks as stay resident together.
 static brolly_grid_t shape_streamed(const brolly_target_t* target, const variant_t* variant,
                                     brolly_row_product_t* arguments) {
-  int32_t shared_bytes =
-      variant->x_rows * arguments->split_columns * brolly_type_size(variant->type);
+  int32_t shared_bytes = staged_bytes(variant, arguments->split_columns);
   // RDNA counts a pair of compute units as one processor, with twice what a block can ask for.
   bool is_rdna = target->kind == BROLLY_TARGET_AMD && target->wave_size == 32;
   int64_t processor_bytes = (int64_t)target->max_shared_bytes * (is_rdna ? 2 : 1);

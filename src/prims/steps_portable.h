@@ -19,7 +19,7 @@ brolly_status_t brolly_emit_product_finish(brolly_emitter_t* emitter,
 
 // The blocks of a kernel that loops over `items`: one each, within every device's limits.
 static inline int32_t brolly_looping_blocks(int64_t items) {
-  return (int32_t)brolly_min(items, 1 << 20);
+  return (int32_t)brolly_max(1, brolly_min(items, 1 << 20));
 }
 
 static inline brolly_grid_t brolly_portable_grid(int64_t x, int64_t y) {
