@@ -13,9 +13,8 @@ import onnxruntime as ort
 from numpy.typing import DTypeLike, NDArray
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
-from . import get_ep_name
+from . import get_ep_name, library
 from .errors import BrollyError
-from .library import counter, describe_devices, get_library_path
 
 BACKENDS = ("cpu", "cuda", "hip")
 # ONNX Runtime's exceptions share no base class, and a bound run raises RuntimeError.
@@ -95,7 +94,7 @@ class BrollyDevice(Device):
 
     def runs(self) -> int:
         """How many fused nodes this device's backend has computed in this process."""
-        return counter(f"runs.{self.backend}")
+        return library.counter(f"runs.{self.backend}")
 
     def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
         provider_options = {"profile": self.backend}
@@ -153,7 +152,7 @@ def _register(variables: dict[str, str]) -> None:
     saved = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
-        ort.register_execution_provider_library(get_ep_name(), get_library_path())
+        ort.register_execution_provider_library(get_ep_name(), library.get_library_path())
     except ORT_ERRORS as error:
         raise BrollyError(f"ONNX Runtime {ort.__version__} refused brolly: {error}") from error
     finally:
@@ -165,7 +164,7 @@ def _register(variables: dict[str, str]) -> None:
 
 
 def _check_present(backend: str, device_id: int | None) -> None:
-    found = describe_devices()
+    found = library.describe_devices()
     for entry in found["backends"]:
         if entry["name"] == backend and not entry["available"]:
             raise BrollyError(f"{backend} is not available: {entry['reason']}")

@@ -40,6 +40,17 @@ def _candidates(logits: NDArray[Any], count: int) -> NDArray[np.intp]:
     return np.flatnonzero(keys >= floor)
 
 
+def _reaching(logits: NDArray[Any], floor: float) -> NDArray[np.intp]:
+    """The ids of the logits that reach `floor`, once that is rounded to their type."""
+    rounded = np.array(max(floor, float(np.finfo(logits.dtype).min)), logits.dtype)
+    if logits.dtype != np.float16:
+        return np.flatnonzero(logits >= rounded)
+    bits, floor_bits = logits.view(np.int16), rounded.view(np.int16)
+    if floor_bits >= 0:
+        return np.flatnonzero(bits >= floor_bits)
+    return np.flatnonzero(_in_order(bits) >= _in_order(floor_bits))
+
+
 def _largest(logits: NDArray[Any]) -> int:
     if logits.dtype != np.float16:
         return int(logits.argmax())
@@ -73,12 +84,10 @@ class Sampler:
             return best
         if 0 < self._top_k < len(logits):
             tokens = _candidates(logits, self._top_k)
-            values = logits[tokens].astype(np.float64)
         else:
-            logits = logits.astype(np.float32, copy=False)
             reach = self._temperature * math.log(len(logits) / _NEGLIGIBLE)
-            tokens = (logits >= np.float64(largest - reach)).nonzero()[0]
-            values = logits[tokens].astype(np.float64)
+            tokens = _reaching(logits, largest - reach)
+        values = logits[tokens].astype(np.float64)
         order = (-values).argsort(kind="stable")[: self._top_k or None]
         mass = np.exp((values[order] - largest) / self._temperature).cumsum()
         kept = mass[mass.searchsorted(self._top_p * mass[-1])]

@@ -15,6 +15,8 @@ from ..selftest import all_checks
 from ..selftest.check import Check
 from .devices import describe
 
+_FAILURES: tuple[type[Exception], ...] = (BrollyError, MemoryError, *ORT_ERRORS)
+
 
 def _select(checks: dict[str, Check], wishes: list[str]) -> dict[str, Check]:
     def matches(name: str, wish: str) -> bool:
@@ -31,7 +33,7 @@ def _attempt(check: Check, device: BrollyDevice) -> dict[str, Any]:
     started = time.perf_counter()
     try:
         passed, remark = True, check(device) or ""
-    except (BrollyError, MemoryError, *ORT_ERRORS) as error:
+    except _FAILURES as error:
         passed, remark = False, " ".join(str(error).splitlines())
     return {"passed": passed, "remark": remark, "seconds": time.perf_counter() - started}
 

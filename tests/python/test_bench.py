@@ -1,0 +1,79 @@
+import json
+import statistics
+import sys
+
+import pytest
+
+from onnxruntime_ep_brolly import benchmark
+
+QUICK = ("--steps", 4, "--repeats", 2, "--threads", 2)
+on_cpu = pytest.mark.only_on("cpu")
+
+# Answers as llama-bench does, with rates from which the test can tell the cases apart.
+LLAMA_BENCH = """
+import json, sys
+given = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+assert (given["-fa"], given["-ub"], given["-o"]) == ("1", "2048", "json")
+steps = int(given["-n"])
+print(json.dumps([
+    {"n_prompt": p, "n_gen": steps, "n_depth": d, "samples_ts": [1, 100 + p + d, 9999]}
+    for p in map(int, given["-p"].split(","))
+    for d in map(int, given.get("-d", "0").split(","))
+]))
+"""
+
+
+def test_every_case_runs_on_the_backend(command, brolly):
+    cases = ("--depth", "0,6", "--prompt-length", 5, "--batch", "1,2")
+    result = command("bench", "tiny", *cases, *QUICK, "--baseline", "--json")
+    assert (result.code, result.err) == (0, "")
+    report = json.loads(result.out)
+    (model,) = report["models"]
+    assert report["backend"] == brolly.backend
+    assert [(c["kind"], c["tokens"], c["depth"], c["batch"]) for c in model["cases"]] == [
+        (*case, batch)
+        for batch in (1, 2)
+        for case in (("decode", 4, 0), ("decode", 4, 6), ("prefill", 5, 0))
+    ]
+    for case in model["cases"]:
+        runs = case["brolly"]["counters"][f"runs.{brolly.backend}"]
+        assert runs == (4 if case["kind"] == "decode" else 1)
+        for timed in (case["brolly"], case["onnxruntime_cpu"]):
+            assert len(timed["seconds"]) == 2
+            tokens = timed["tokens_per_second"] * statistics.median(timed["seconds"])
+            assert tokens == pytest.approx(case["batch"] * case["tokens"])
+
+    value_bytes = 4 if brolly.backend == "cpu" else 2
+    weights = 2 * 64 * (128 + 64 + 3 * 128) + 64 * 256
+    assert model["weight_bytes"] == weights // 2 + weights // 32 * value_bytes
+    cache_bytes = (6 + 2) * 2 * 2 * 2 * 16 * value_bytes
+    assert model["cases"][1]["brolly"]["bytes_per_step"] == model["weight_bytes"] + cache_bytes
+
+
+@on_cpu
+def test_work_on_another_backend_is_an_error(refusal, monkeypatch):
+    monkeypatch.setattr(benchmark, "counter", lambda name: 0)
+    assert "the work was meant for" in refusal("bench", "tiny", *QUICK)
+
+
+@on_cpu
+def test_llama_bench_stands_beside_each_case(command, tmp_path):
+    program, gguf = tmp_path / "llama bench", tmp_path / "model.gguf"
+    program.write_text(f"#!{sys.executable}\n{LLAMA_BENCH}")
+    program.chmod(0o755)
+    gguf.touch()
+    cases = ("--depth", "0,7", "--prompt-length", 20, "--keep", tmp_path)
+    result = command("bench", "tiny", *cases, *QUICK, "--llama-bench", program, "--gguf", gguf)
+    assert result.code == 0, result.err
+    for line, rate in zip(result.out.splitlines()[-3:], (100, 107, 120), strict=True):
+        assert "x ONNX Runtime CPU" in line
+        assert line.endswith(f"x llama.cpp ({rate}.0)")
+    assert list(tmp_path.glob("tiny-int4-*/model.onnx"))
+
+
+@on_cpu
+def test_mistakes_are_named(command, refusal):
+    assert "did you mean llama-3.1-8b?" in refusal("bench", "tiny", "llama3.1-8b")
+    assert "context of 4096" in refusal("bench", "tiny", "--depth", 4090)
+    for options in (["--depth=-1"], ["--batch=1,"], ["--gguf=a"], ["--device=gpu"]):
+        assert command("bench", "tiny", *options).code == 2

@@ -1,0 +1,113 @@
+import http.server
+import json
+import threading
+
+import pytest
+
+from onnxruntime_ep_brolly import BrollyError
+from onnxruntime_ep_brolly.model_source import cache_folder, find_model
+from onnxruntime_ep_brolly.writer import Format
+
+pytestmark = pytest.mark.only_on("cpu")
+
+ONNX_COMMUNITY = ["onnx/model.onnx", "onnx/model_q4.onnx", "onnx/model_q4f16.onnx"]
+BUILDER = [
+    f"{kind}/int4/{file}"
+    for kind in ("cpu_and_mobile", "gpu")
+    for file in ("m.onnx", "genai_config.json")
+]
+COMMIT = "1" * 40
+
+
+def touch(folder, files):
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).touch()
+
+
+@pytest.mark.parametrize(
+    ("files", "on_cpu", "on_gpu"),
+    [
+        (["a.onnx", "._a.onnx", ".git/b.onnx"], "a.onnx", "a.onnx"),
+        (ONNX_COMMUNITY, "onnx/model_q4.onnx", "onnx/model_q4f16.onnx"),
+        (ONNX_COMMUNITY + BUILDER, "cpu_and_mobile/int4/m.onnx", "gpu/int4/m.onnx"),
+    ],
+)
+def test_the_variant_suits_the_device(tmp_path, files, on_cpu, on_gpu):
+    touch(tmp_path, files)
+    assert find_model(str(tmp_path), Format(), for_gpu=False) == tmp_path / on_cpu
+    assert find_model(str(tmp_path), Format(), for_gpu=True) == tmp_path / on_gpu
+    assert find_model(str(tmp_path), Format(), for_gpu=True, file=on_cpu) == tmp_path / on_cpu
+    with pytest.raises(BrollyError, match=f"its ONNX files are: .*{on_gpu}"):
+        find_model(str(tmp_path), Format(), for_gpu=True, file="other.onnx")
+
+
+def test_a_conversion_is_reused_until_its_source_changes(make_checkpoint):
+    checkpoint = make_checkpoint()
+    name, config = str(checkpoint.folder), checkpoint.folder / "config.json"
+    first = find_model(name, Format(), for_gpu=True)
+    written = first.stat().st_mtime_ns
+    assert find_model(name, Format(), for_gpu=True).stat().st_mtime_ns == written
+    assert find_model(name, Format(bits=8), for_gpu=True) != first
+    config.write_text(json.dumps(checkpoint.config | {"rope_theta": 5}))
+    assert find_model(name, Format(), for_gpu=True) != first
+    config.write_text(json.dumps(checkpoint.config | {"vocab_size": 5}))
+    with pytest.raises(BrollyError, match="implies"):
+        find_model(name, Format(), for_gpu=True)
+    assert len(list(cache_folder().iterdir())) == 3
+
+
+@pytest.fixture
+def hub(make_checkpoint):
+    """A stand-in for the hub on this machine, with one repository: owner/tiny."""
+    files = {path.name: path.read_bytes() for path in make_checkpoint().folder.iterdir()}
+    files["pytorch_model.bin"] = b"not wanted"
+    listing = [{"type": "file", "path": n, "size": len(d), "oid": COMMIT} for n, d in files.items()]
+    fetched = set()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            name = self.path.rpartition("/")[2]
+            is_listing = self.path.startswith("/api/models/owner/tiny/tree/")
+            is_file = self.path.startswith("/owner/tiny/resolve/") and name in files
+            body = json.dumps(listing).encode() if is_listing else files[name] if is_file else b""
+            fetched.update([name] if is_file else [])
+            self.send_response(200 if body else 404)
+            self.send_header("Content-Length", len(body))
+            self.send_header("ETag", f'"{name}"')
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", fetched
+        server.shutdown()
+
+
+def test_hub_names_online_and_offline(hub, spawn, tmp_path):
+    address, fetched = hub
+
+    def chat(name, offline):
+        variables = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": offline, "no_proxy": "127.0.0.1"}
+        variables |= {"HF_HOME": str(tmp_path / "home"), "HF_HUB_CACHE": str(tmp_path / "hub")}
+        options = ["--device=cpu", "--prompt=w1", "--max-tokens=3", "--temperature=0"]
+        process = spawn("-m", "onnxruntime_ep_brolly", "chat", name, *options, variables=variables)
+        out, err = process.communicate(timeout=100)
+        assert err.count("\n") == 1, err
+        return process.returncode, out or err
+
+    code, message = chat("owner/tiny", offline="1")
+    assert code == 1 and "check the connection" in message
+    code, message = chat("owner/tinny", offline="0")
+    assert code == 1 and "check the spelling" in message
+    code, answer = chat("owner/tiny", offline="0")
+    assert code == 0 and len(answer.split()) == 3
+    assert "model.safetensors" in fetched and "pytorch_model.bin" not in fetched
+    assert chat("owner/tiny", offline="1") == (0, answer)

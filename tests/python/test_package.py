@@ -1,0 +1,85 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import onnxruntime_ep_brolly as package
+from onnxruntime_ep_brolly.commands.arguments import parse
+from onnxruntime_ep_brolly.writer import SHAPES, Format, write_random
+
+ROOT = Path(__file__).parents[2]
+on_cpu = pytest.mark.only_on("cpu")
+
+
+def output_of(process):
+    out, err = process.communicate(timeout=100)
+    assert (process.returncode, err) == (0, "")
+    return out
+
+
+def test_the_readme_snippet_runs_a_model_on_brolly(spawn, tmp_path, brolly):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    snippet = next(block for block in blocks if "register_execution_provider_library" in block)
+    write_random(tmp_path, SHAPES["tiny"], Format())
+    use = f"""
+import numpy as np, onnxruntime_ep_brolly
+feeds = {{i.name: np.zeros((1, 2, 0, 16), np.float16) for i in session.get_inputs()}}
+feeds["input_ids"] = feeds["attention_mask"] = np.ones((1, 3), np.int64)
+print(session.run(None, feeds)[0].shape, onnxruntime_ep_brolly.counter("runs.{brolly.backend}"))
+"""
+    variables = {"BROLLY_PROFILE": brolly.backend}
+    process = spawn("-c", snippet + use, cwd=tmp_path, variables=variables)
+    assert output_of(process) == "(1, 1, 256) 1\n"
+
+
+def test_devices_lists_the_backend(command, brolly):
+    report = json.loads(command("devices", "--json").out)
+    assert report == package.describe_devices()
+    device = next(d for d in report["devices"] if d["backend"] == brolly.backend)
+    text = command("devices").out
+    assert re.search(rf"^{brolly.backend}:0 +{re.escape(device['name'])}", text, re.MULTILINE)
+    for backend in report["backends"]:
+        assert backend["available"] or backend["reason"] in text
+
+
+@on_cpu
+def test_the_library_and_the_distribution_have_one_version():
+    version = package.describe_devices()["version"]
+    assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
+
+
+@on_cpu
+def test_an_unknown_counter_is_an_error():
+    with pytest.raises(package.BrollyError, match="runs.tpu"):
+        package.counter("runs.tpu")
+
+
+@on_cpu
+def test_the_package_and_devices_need_nothing_installed(spawn):
+    assert "cpu:0" in output_of(spawn("-S", "-m", "onnxruntime_ep_brolly", "devices"))
+    process = spawn(
+        "-S",
+        "-m",
+        "onnxruntime_ep_brolly",
+        "selftest",
+        variables={"PYTHONPATH": str(ROOT / "python")},
+    )
+    assert "pip install 'onnxruntime-ep-brolly[cli]'" in process.communicate(timeout=100)[1]
+
+
+@on_cpu
+@pytest.mark.parametrize("name", ["chat", "devices", "bench", "selftest"])
+def test_help_and_docs_have_examples_that_parse(command, name):
+    result = command(name, "--help")
+    manual = (ROOT / "docs" / "command.md").read_text()
+    assert result.code == 0
+    for text in (result.out, manual):
+        examples = re.findall(rf"^ *brolly ({name}[^<>#\n]*)", text, re.MULTILINE)
+        assert examples
+        for example in examples:
+            assert parse(shlex.split(example)).command == name
+    assert not [option for option in re.findall(r"--[a-z-]+\b", result.out) if option not in manual]
+    if name == "bench":
+        assert all(shape in re.sub(r"-\n +", "-", result.out) for shape in SHAPES)

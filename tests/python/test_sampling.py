@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from onnxruntime_ep_brolly import BrollyError
+from onnxruntime_ep_brolly.sampling import Sampler
+
+pytestmark = pytest.mark.only_on("cpu")
+
+each_type = pytest.mark.parametrize("dtype", [np.float16, np.float32])
+# All positive, mixed among the largest, and all negative: fp16's bits order differently in each.
+each_offset = pytest.mark.parametrize("offset", [20, -6.5, -30])
+
+
+def random_logits(size, offset, dtype):
+    return (np.random.default_rng(size).normal(size=size) * 2 + offset).astype(dtype)
+
+
+def probabilities(logits, temperature, top_k, top_p):
+    logits = logits.astype(np.float64)
+    order = np.argsort(-logits, kind="stable")[: top_k or None]
+    weights = np.exp((logits[order] - logits.max()) / temperature)
+    weights /= weights.sum()
+    weights[weights.cumsum() - weights >= top_p] = 0
+    result = np.zeros(len(logits))
+    result[order] = weights / weights.sum()
+    return result
+
+
+@each_type
+@each_offset
+@pytest.mark.parametrize("size", [1, 7, 4097, 128256])
+def test_the_narrowest_settings_take_the_largest(size, offset, dtype):
+    logits = random_logits(size, offset, dtype)
+    for _ in ("anywhere", "last"):
+        best = logits.astype(np.float32).argmax()
+        for sampler in (Sampler(0), Sampler(1, top_k=1), Sampler(1, top_p=0), Sampler(1e-9)):
+            assert sampler(logits) == best
+        logits[-1] = logits[best] + 1
+
+
+@each_type
+@each_offset
+@pytest.mark.parametrize("settings", [(1.5, 20, 1), (0.7, 50, 0.8), (0.4, 0, 0.9)], ids=str)
+def test_tokens_come_as_often_as_they_should(settings, offset, dtype):
+    logits, draws = random_logits(9001, offset, dtype), 600
+    logits[::5] = -np.inf
+    expected = probabilities(logits, *settings)
+    sampler = Sampler(*settings, seed=0)
+    counts = np.bincount([sampler(logits) for _ in range(draws)], minlength=len(logits))
+    assert not counts[expected == 0].any()
+    assert counts[expected > 0.015].all()
+    assert (np.abs(counts - draws * expected) <= 4 * np.sqrt(draws * expected) + 1).all()
+
+
+@each_type
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_overflowed_logits_are_an_error(value, dtype):
+    logits = random_logits(100, 0, dtype)
+    logits[3] = value
+    with pytest.raises(BrollyError, match="not finite"):
+        Sampler(0.5, 10)(logits)

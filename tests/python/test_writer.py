@@ -1,0 +1,218 @@
+import dataclasses
+import json
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+
+from onnxruntime_ep_brolly import BrollyError
+from onnxruntime_ep_brolly.device import Device
+from onnxruntime_ep_brolly.generation import Generator
+from onnxruntime_ep_brolly.model_facts import ModelFacts
+from onnxruntime_ep_brolly.writer import SHAPES, Format, convert, data_file, write_random
+from onnxruntime_ep_brolly.writer.weights import quantize
+
+pytestmark = pytest.mark.only_on("cpu")
+
+TOKENS = list(np.random.default_rng(1).integers(96, size=40))
+LLAMA3_SCALING = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+def logits_of(model):
+    device = Device()
+    generator = Generator(device, device.open(model, threads=1), ModelFacts(model), len(TOKENS))
+    return generator.append(TOKENS)[0].astype(np.float64)
+
+
+def reference_frequencies(config, size):
+    scaling = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    frequencies = scaling.get("rope_theta", config["rope_theta"]) ** (-np.arange(0, size, 2) / size)
+    if scaling.get("rope_type") != "llama3":
+        return frequencies / scaling.get("factor", 1)
+    turns = scaling["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    ends = [scaling["low_freq_factor"], scaling["high_freq_factor"]]
+    return frequencies * np.interp(turns, ends, [1 / scaling["factor"], 1])
+
+
+def reference_logits(config, tensors):
+    """The last token's logits, from the checkpoint in float64, with no ONNX involved."""
+    weights = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
+    count, heads = len(TOKENS), config["num_attention_heads"]
+    size = config.get("head_dim", config["hidden_size"] // heads)
+    turn = np.exp(1j * np.outer(np.arange(count), reference_frequencies(config, size)))[:, None]
+    distance = np.subtract.outer(np.arange(count), np.arange(count))
+    visible = (distance >= 0) & (distance < config.get("sliding_window", count))
+
+    def norm(x, name):
+        mean_square = (x**2).mean(-1, keepdims=True) + config["rms_norm_eps"]
+        return x / np.sqrt(mean_square) * weights[f"{name}.weight"]
+
+    def linear(x, name):
+        return x @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
+
+    def project(x, name):
+        x = linear(x, f"{name}_proj").reshape(count, -1, size)
+        x = norm(x, f"{name}_norm") if f"{name}_norm.weight" in weights else x
+        return x.repeat(heads // x.shape[1], axis=1)
+
+    def rotate(x):
+        turned = (x[..., : size // 2] + 1j * x[..., size // 2 :]) * turn
+        return np.concatenate([turned.real, turned.imag], axis=-1)
+
+    x = weights["model.embed_tokens.weight"][TOKENS]
+    for layer in (f"model.layers.{index}" for index in range(config["num_hidden_layers"])):
+        y = norm(x, f"{layer}.input_layernorm")
+        q, k, v = (project(y, f"{layer}.self_attn.{part}") for part in "qkv")
+        scores = np.exp(np.einsum("qhd,khd->hqk", rotate(q), rotate(k)) / size**0.5) * visible
+        attended = np.einsum("hqk,khd->qhd", scores / scores.sum(-1, keepdims=True), v)
+        x = x + linear(attended.reshape(count, -1), f"{layer}.self_attn.o_proj")
+        y = norm(x, f"{layer}.post_attention_layernorm")
+        gate, up = linear(y, f"{layer}.mlp.gate_proj"), linear(y, f"{layer}.mlp.up_proj")
+        x = x + linear(gate / (1 + np.exp(-gate)) * up, f"{layer}.mlp.down_proj")
+    head = "lm_head" if "lm_head.weight" in weights else "model.embed_tokens"
+    return linear(norm(x, "model.norm"), head)[-1]
+
+
+def error_of(checkpoint, folder, form):
+    expected = reference_logits(checkpoint.config, checkpoint.tensors)
+    actual = logits_of(convert(checkpoint.folder, folder, form))
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+@pytest.fixture(autouse=True)
+def small_jobs(monkeypatch):
+    """Cuts even a tiny matrix into several jobs."""
+    monkeypatch.setattr(data_file, "_VALUES_PER_JOB", 1500)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"shards": 3, "tie_word_embeddings": True},
+        {"rope_scaling": LLAMA3_SCALING},
+        {"rope_parameters": LLAMA3_SCALING | {"rope_theta": 500.0}},
+        {"rope_scaling": {"type": "linear", "factor": 4}},
+        {"model_type": "mistral", "sliding_window": 9},
+        {"model_type": "qwen2"},
+        {"model_type": "qwen3", "head_dim": 32},
+    ],
+    ids=lambda changes: "-".join(changes) + changes.get("model_type", ""),
+)
+def test_conversion_keeps_the_function(make_checkpoint, tmp_path, changes):
+    assert error_of(make_checkpoint(**changes), tmp_path, Format("float32", None)) < 1e-5
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(
+    ("form", "limit"),
+    [
+        (Format("float16", None, prune_head=False), 0.005),
+        (Format("float32", 8, 16), 0.03),
+        (Format("float16", 8, 128, zero_points=True), 0.03),
+        (Format("float32", 4, 32), 0.4),
+        (Format("float16", 4, 16, zero_points=True), 0.4),
+    ],
+    ids=str,
+)
+def test_each_format_stays_close(make_checkpoint, tmp_path, form, limit, tied):
+    assert error_of(make_checkpoint(tie_word_embeddings=tied), tmp_path, form) < limit
+
+
+@pytest.mark.parametrize("zero_points", [False, True])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantisation_rounds_to_the_nearest_level(bits, zero_points):
+    rows = np.random.default_rng(0).normal(size=(50, 80))
+    rows[0], rows[1] = 0, np.abs(rows[1])
+    packed, scales, zeros = quantize(rows, Format(bits=bits, zero_points=zero_points))
+
+    def unpack(data):
+        data = data if bits == 8 else np.stack([data & 15, data >> 4], axis=-1)
+        return data.reshape(len(rows), -1).astype(np.float64)
+
+    steps = scales.astype(np.float64).repeat(32, axis=1)[:, :80]
+    zero = unpack(zeros).repeat(32, axis=1)[:, :80] if zero_points else 2 ** (bits - 1)
+    levels = unpack(packed)[:, :80]
+    error = np.abs((levels - zero) * steps - rows)
+    # Only the highest level can lie up to a whole step from its value.
+    assert (error <= np.abs(steps) * np.where(levels == 2**bits - 1, 1.13, 0.501)).all()
+    assert np.abs(steps).max() <= 2.01 * np.abs(rows).max() / (2**bits - 1)
+
+
+@pytest.mark.parametrize("form", [Format(), Format(bits=8, zero_points=True)], ids=str)
+@pytest.mark.parametrize("name", SHAPES)
+def test_random_models_stay_of_unit_size_at_full_depth(tmp_path, monkeypatch, name, form):
+    monkeypatch.undo()
+    narrow = {"hidden_size": 64, "intermediate_size": 96, "heads": 2, "kv_heads": 1}
+    small = {"head_size": 64, "vocab_size": 512, "context_length": 64, "short_context": 16}
+    shape = dataclasses.replace(SHAPES[name], **narrow, **small)
+    assert 0.7 < logits_of(write_random(tmp_path, shape, form)).std() < 1.5
+
+
+def test_a_seed_gives_the_same_model_in_either_type(tmp_path):
+    half, single, other = (
+        logits_of(
+            write_random(tmp_path / f"{dtype}{seed}", SHAPES["tiny"], Format(dtype), seed=seed)
+        )
+        for dtype, seed in (("float16", 0), ("float32", 0), ("float32", 1))
+    )
+    assert np.abs(half - single).max() < 0.02 < 1 < np.abs(other - single).max()
+
+
+def test_layout_is_the_builders(tmp_path):
+    from support.decoder import fixture_path
+
+    def operators(path):
+        return {node.op_type for node in onnx.load(path, load_external_data=False).graph.node}
+
+    ours = operators(write_random(tmp_path, SHAPES["tiny"], Format(prune_head=False)))
+    assert ours == operators(fixture_path("llama3-cuda-int4"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model_type": "gpt2"}, "model_type 'gpt2'"),
+        ({"quantization_config": {}}, "quantization_config"),
+        ({"rope_scaling": {"type": "yarn"}}, "rope type 'yarn'"),
+        ({"hidden_size": "64"}, "hidden_size must be a number"),
+        ({"hidden_size": None}, "hidden_size is missing"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers must be above 0 and at most 1024"),
+        ({"num_key_value_heads": 3}, "cannot share 3"),
+        ({"num_hidden_layers": 3}, "lack model.layers.2"),
+        ({"intermediate_size": 96}, r"has shape \[80, 64\], but config.json implies \[96, 64\]"),
+    ],
+)
+def test_a_wrong_config_is_named(make_checkpoint, tmp_path, changes, cause):
+    checkpoint = make_checkpoint()
+    (checkpoint.folder / "config.json").write_text(json.dumps(checkpoint.config | changes))
+    with pytest.raises(BrollyError, match=cause):
+        convert(checkpoint.folder, tmp_path / "out", Format())
+    assert not (tmp_path / "out").exists()
+
+
+def test_wrong_weights_are_named(make_checkpoint, tmp_path):
+    checkpoint = make_checkpoint()
+    path = checkpoint.folder / "model.safetensors"
+
+    def refused(cause):
+        with pytest.raises(BrollyError, match=cause):
+            convert(checkpoint.folder, tmp_path, Format())
+        assert not (tmp_path / "model.onnx").exists()
+
+    checkpoint.tensors["lm_head.weight"][5, 5] = np.nan
+    safetensors.numpy.save_file(checkpoint.tensors, path)
+    refused("lm_head.weight holds NaN")
+    path.write_bytes(path.read_bytes()[:-100])
+    refused("cannot read .*model.safetensors")
+    path.rename(tmp_path / "outside.safetensors")
+    index = {"weight_map": {"lm_head.weight": "../outside.safetensors"}}
+    (checkpoint.folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    refused("not a file in its folder")
