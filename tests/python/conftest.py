@@ -132,10 +132,17 @@ def random_tensors(config):
         shapes["lm_head.weight"] = (len(WORDS), hidden)
     for index in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
-    return {
-        name: (random.normal(size=shape) / shape[-1] ** 0.5 + ("norm" in name)).astype(bfloat16)
-        for name, shape in shapes.items()
-    }
+
+    def values(name, shape):
+        if len(shape) == 1:
+            return random.normal(size=shape) / 8 + ("norm" in name)
+        # Every block spans the same 16 levels, so that quantisation loses next to nothing.
+        levels = random.integers(-8, 8, shape)
+        levels[:, 0::16], levels[:, 1::16] = -8, 7
+        levels = random.permuted(levels.reshape(-1, 16), axis=1).reshape(shape)
+        return levels / 32
+
+    return {name: values(name, shape).astype(bfloat16) for name, shape in shapes.items()}
 
 
 def write_tokenizer(folder):

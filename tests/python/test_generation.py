@@ -5,7 +5,6 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from support.decoder import fixture_path
 
 from onnxruntime_ep_brolly import BrollyError
 from onnxruntime_ep_brolly.chat_format import ChatFormat
@@ -14,6 +13,7 @@ from onnxruntime_ep_brolly.generation import Generator
 from onnxruntime_ep_brolly.model_facts import ModelFacts
 from onnxruntime_ep_brolly.sampling import Sampler
 from onnxruntime_ep_brolly.writer import SHAPES, Format, Rope, convert, write_random
+from support.decoder import fixture_path
 
 TINY = SHAPES["tiny"]
 TOKENS = np.random.default_rng(0).integers(64, size=(2, 24))

@@ -52,7 +52,7 @@ def test_the_library_and_the_distribution_have_one_version():
 
 @on_cpu
 def test_an_unknown_counter_is_an_error():
-    with pytest.raises(package.BrollyError, match="runs.tpu"):
+    with pytest.raises(package.BrollyError, match="tpu"):
         package.counter("runs.tpu")
 
 

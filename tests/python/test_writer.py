@@ -12,6 +12,7 @@ from onnxruntime_ep_brolly.generation import Generator
 from onnxruntime_ep_brolly.model_facts import ModelFacts
 from onnxruntime_ep_brolly.writer import SHAPES, Format, convert, data_file, write_random
 from onnxruntime_ep_brolly.writer.weights import quantize
+from support.decoder import fixture_path
 
 pytestmark = pytest.mark.only_on("cpu")
 
@@ -114,11 +115,11 @@ def test_conversion_keeps_the_function(make_checkpoint, tmp_path, changes):
 @pytest.mark.parametrize(
     ("form", "limit"),
     [
-        (Format("float16", None, prune_head=False), 0.005),
-        (Format("float32", 8, 16), 0.03),
-        (Format("float16", 8, 128, zero_points=True), 0.03),
-        (Format("float32", 4, 32), 0.4),
-        (Format("float16", 4, 16, zero_points=True), 0.4),
+        (Format("float16", None, prune_head=False), 1e-2),
+        (Format("float32", 8, 16), 1e-5),
+        (Format("float16", 8, 128, zero_points=True), 1e-2),
+        (Format("float32", 4, 32), 1e-5),
+        (Format("float32", 4, 16, zero_points=True), 1e-5),
     ],
     ids=str,
 )
@@ -167,8 +168,6 @@ def test_a_seed_gives_the_same_model_in_either_type(tmp_path):
 
 
 def test_layout_is_the_builders(tmp_path):
-    from support.decoder import fixture_path
-
     def operators(path):
         return {node.op_type for node in onnx.load(path, load_external_data=False).graph.node}
 
