@@ -93,8 +93,10 @@ class Settings:
 
     def token_ids(self, key: str) -> list[int]:
         """A field that holds one id, a list of them or nothing."""
-        value = self._get(key, [], (int, list), "a token id or a list of them")
+        expected = "a token id or a list of them"
+        value = self._get(key, [], (int, float, list), expected)
         ids = value if isinstance(value, list) else [value]
-        if any(type(token) is not int for token in ids):
-            raise self.error(f"{key} must be a token id or a list of them")
-        return ids
+        for token in ids:
+            if type(token) not in (int, float) or token % 1 != 0:
+                raise self.error(f"{key} must be {expected}, not {json.dumps(token):.60}")
+        return [int(token) for token in ids]

@@ -190,11 +190,11 @@ def _read_rope(config: Settings) -> Rope:
 
 
 def _check_convertible(config: Settings) -> None:
-    family = config.text("model_type")
+    family, activation = config.text("model_type"), config.text("hidden_act", "silu")
     obstacles = {
         f"model_type {family!r}": family not in CONVERTIBLE_FAMILIES,
         "quantization_config": "quantization_config" in config,
-        "hidden_act other than silu": config.text("hidden_act", "silu") not in ("silu", "swish"),
+        f"hidden_act {activation!r}": activation not in ("silu", "swish"),
         "attention_bias": config.flag("attention_bias"),
         "mlp_bias": config.flag("mlp_bias"),
         "use_sliding_window": config.flag("use_sliding_window"),
