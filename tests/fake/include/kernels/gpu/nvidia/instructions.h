@@ -61,6 +61,10 @@ DEVICE void prefetch_range(const void* global, uint32_t bytes) {
   if (((uintptr_t)global | bytes) % 16) fake_kernel_fault(nullptr, "prefetches a misaligned range");
 }
 
+DEVICE float multiply_add_if(bool condition, float a, float b, float c) {
+  return condition ? __builtin_fmaf(a, b, c) : c;
+}
+
 DEVICE uint32_t mask_and_set(uint32_t value, uint32_t mask, uint32_t bits) {
   return (value & mask) | bits;
 }
