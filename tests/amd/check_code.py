@@ -25,7 +25,8 @@ class Kernel:
     info: str
 
     def count(self, instruction: str) -> int:
-        return len(re.findall(rf"^\s+{instruction}", self.code, re.MULTILINE))
+        # RDNA writes two instructions that issue together on one line, around "::".
+        return len(re.findall(rf"(^|::)\s+{instruction}", self.code, re.MULTILINE))
 
     def figure(self, label: str) -> int:
         found = re.search(rf"^; {label}: (\d+)", self.info, re.MULTILINE)
@@ -35,9 +36,7 @@ class Kernel:
 
     @property
     def registers(self) -> int:
-        return self.figure(
-            "TotalNumVgprs" if "TotalNumVgprs" in self.info else "NumVgprs"
-        )
+        return self.figure("TotalNumVgprs" if "TotalNumVgprs" in self.info else "NumVgprs")
 
 
 def read_kernels(assembly: str) -> Iterator[Kernel]:
@@ -84,30 +83,20 @@ def check_chip(folder: Path) -> list[str]:
         if re.search(r"\.value_kind:\s+hidden_", assembly):
             faults.append(f"{chip}: a kernel of {path.name} takes hidden arguments")
         for kernel in read_kernels(assembly):
-            faults += [
-                f"{chip}: {kernel.name} {fault}" for fault in find_faults(chip, kernel)
-            ]
+            faults += [f"{chip}: {kernel.name} {fault}" for fault in find_faults(chip, kernel)]
             if kernel.name.startswith("amd_"):
                 rows.append(table_row(kernel))
     if not rows:
-        faults.append(
-            f"{folder} holds no kernel of the amd family; build that chip first"
-        )
-    print(
-        f"| {chip} | Registers | Fixed LDS | Waves | 16-byte loads | Dot products | Matrix |"
-    )
+        faults.append(f"{folder} holds no kernel of the amd family; build that chip first")
+    print(f"| {chip} | Registers | Fixed LDS | Waves | 16-byte loads | Dot products | Matrix |")
     print("|---|---:|---:|---:|---:|---:|---:|", *rows, "", sep="\n")
     return faults
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "folders", nargs="+", type=Path, help="such as build/kernels/gfx942"
-    )
-    faults = [
-        fault for folder in parser.parse_args().folders for fault in check_chip(folder)
-    ]
+    parser.add_argument("folders", nargs="+", type=Path, help="such as build/kernels/gfx942")
+    faults = [fault for folder in parser.parse_args().folders for fault in check_chip(folder)]
     for fault in faults:
         print(fault, file=sys.stderr)
     return 1 if faults else 0
