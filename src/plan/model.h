@@ -6,11 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "brolly/queue.h"
 #include "src/base/status.h"
 
-typedef struct brolly_device_t brolly_device_t;
-typedef struct brolly_queue_t brolly_queue_t;
-
+typedef struct brolly_graph_t brolly_graph_t;
 typedef struct brolly_model_t brolly_model_t;
 // One run, from its submission to its end.
 typedef struct brolly_run_t brolly_run_t;
@@ -20,8 +19,8 @@ typedef struct brolly_run_input_t {
   const void* data;  // may be NULL if the tensor is empty
   const int64_t* dims;
   size_t rank;
-  // In host memory, pinned or not, and final: a GPU model copies it while submitting. Otherwise it
-  // is in the device's memory and final in queue order. A CPU model ignores this.
+  // In host memory and final; if pinned, it stays so until the queue has finished the run.
+  // Otherwise it is in the device's memory and final in queue order. A CPU model ignores this.
   bool on_host;
 } brolly_run_input_t;
 
@@ -36,6 +35,10 @@ typedef struct brolly_run_request_t {
   brolly_run_allocate_t allocate_output;
   void* context;
 } brolly_run_request_t;
+
+// Takes the graph, also on failure. Retains the device, and returns once the weights are on it.
+brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* device,
+                                    brolly_model_t** out_model);
 
 // Accepts NULL. Every run must have been finished or detached; waits for detached ones.
 void brolly_model_destroy(brolly_model_t* model);

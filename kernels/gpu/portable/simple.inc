@@ -1,1 +1,12 @@
 // The simple primitives. See kernels/list.inc.
+BROLLY_GPU_KERNEL(portable, map, map_floats_only)
+BROLLY_GPU_KERNEL(portable, map, map_any)
+BROLLY_GPU_KERNEL(portable, move, strided_copy)
+BROLLY_GPU_KERNEL(portable, move, store_bytes)
+BROLLY_GPU_KERNEL(portable, move, gather)
+BROLLY_GPU_KERNEL(portable, move, quantised_gather)
+BROLLY_GPU_KERNEL(portable, move, rotary)
+BROLLY_GPU_KERNEL(portable, reduce, reduce_by_thread)
+BROLLY_GPU_KERNEL(portable, reduce, reduce_by_block)
+BROLLY_GPU_KERNEL(portable, reduce, norm_by_wave)
+BROLLY_GPU_KERNEL(portable, reduce, norm_by_block)

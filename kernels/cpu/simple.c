@@ -1,0 +1,31 @@
+// The simple kernels on the CPU, where a block takes its items in turn.
+#include "kernels/cpu/dialect.h"
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/simple/map.h"
+#include "kernels/simple/move.h"
+#include "kernels/simple/norm.h"
+#include "kernels/simple/reduce.h"
+#include "kernels/simple/rotary.h"
+
+#define BROLLY_CPU_KERNEL(name) void brolly_##name(const void*, const brolly_cpu_block_t*);
+#include "kernels/cpu/simple.inc"
+#undef BROLLY_CPU_KERNEL
+
+#define ITEM_KERNEL(name, arguments_t, statement)                                                  \
+  void brolly_##name(const void* arguments, const brolly_cpu_block_t* block) {                     \
+    const arguments_t* a = arguments;                                                              \
+    int64_t first = block->index[0] * a->work.per_block;                                           \
+    for (int64_t item = first; item < a->work.items && item - first < a->work.per_block; ++item) { \
+      statement;                                                                                   \
+    }                                                                                              \
+  }
+
+ITEM_KERNEL(cpu_map, brolly_map_t, map_item(a, item, false))
+ITEM_KERNEL(cpu_copy, brolly_copy_t, copy_item(a, item))
+ITEM_KERNEL(cpu_store, brolly_store_t, store_item(a, item))
+ITEM_KERNEL(cpu_gather, brolly_gather_t, gather_item(a, item))
+ITEM_KERNEL(cpu_quantised_gather, brolly_quantised_gather_t, quantised_gather_item(a, item))
+ITEM_KERNEL(cpu_rotary, brolly_rotary_t, rotary_item(a, item))
+ITEM_KERNEL(cpu_reduce, brolly_reduce_t, reduce_item(a, item))
+ITEM_KERNEL(cpu_norm, brolly_norm_t, norm_row(a, item, 0, 1))

@@ -1,0 +1,129 @@
+// What the code in kernels/simple/ means on a GPU: eight lanes a thread, held in registers.
+#ifndef BROLLY_KERNELS_GPU_PORTABLE_DIALECT_H_
+#define BROLLY_KERNELS_GPU_PORTABLE_DIALECT_H_
+
+#include "kernels/args/simple.h"
+#include "kernels/gpu/arch.h"
+
+#define LANES BROLLY_GPU_LANES
+// Every lane runs, whatever the count, since registers cannot be indexed.
+#define FOR_LANES(i, count) UNROLL for (int i = ((void)(count), 0); i < LANES; ++i)
+
+// The block's items, of which each group of `threads` takes one at a time.
+#define FOR_ITEMS(item, work, threads)                                                \
+  for (int64_t item = block_x() * (work).per_block + thread_index() / (threads),      \
+               end_ = min((work).items, ((int64_t)block_x() + 1) * (work).per_block); \
+       item < end_; item += BROLLY_SIMPLE_THREADS / (threads))
+
+// A kernel in which each thread takes items of its own.
+#define ITEM_KERNEL(name, arguments_t, function)                \
+  KERNEL(name, BROLLY_SIMPLE_THREADS, 2, const arguments_t a) { \
+    begin_kernel();                                             \
+    FOR_ITEMS(item, a.work, 1) function(&a, item);              \
+  }
+
+// For a rare path, whose addresses would otherwise take registers from the common one.
+#define KEEP_ROLLED _Pragma("nounroll")
+
+DEVICE void set_lane(float* lanes, int lane, float value) {
+  FOR_LANES(i, LANES) lanes[i] = i == lane ? value : lanes[i];
+}
+
+DEVICE float get_lane(const float* lanes, int lane) {
+  uint32_t bits = 0;
+  FOR_LANES(i, LANES) bits |= BIT_CAST(uint32_t, lanes[i]) & (i == lane ? ~0u : 0u);
+  return BIT_CAST(float, bits);
+}
+
+DEVICE float float_from_bits(uint32_t bits) {
+  return BIT_CAST(float, bits);
+}
+
+DEVICE uint32_t bits_from_float(float value) {
+  return BIT_CAST(uint32_t, value);
+}
+
+DEVICE float float_from_f16(uint16_t bits) {
+  return (float)BIT_CAST(half, bits);
+}
+
+DEVICE uint16_t f16_from_float(float value) {
+  return BIT_CAST(uint16_t, (half)value);
+}
+
+DEVICE bool is_whole_vector(int count, const void* data, brolly_type_t type, int64_t at) {
+  uintptr_t address = (uintptr_t)data + at * (type == BROLLY_TYPE_F32 ? 4 : 2);
+  return count == LANES && type != BROLLY_TYPE_BF16 && address % 16 == 0;
+}
+
+DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type,
+                                int64_t at) {
+  if (!is_whole_vector(count, data, type, at)) return false;
+  if (type == BROLLY_TYPE_F16) {
+    half8 vector = *(const half8*)((const half*)data + at);
+    FOR_LANES(i, count) lanes[i] = (float)vector[i];
+  } else {
+    const float4* vectors = (const float4*)((const float*)data + at);
+    float4 low = vectors[0];
+    float4 high = vectors[1];
+    FOR_LANES(i, count) lanes[i] = i < 4 ? low[i % 4] : high[i % 4];
+  }
+  return true;
+}
+
+DEVICE bool store_floats_at_once(const float* lanes, int count, void* data, brolly_type_t type,
+                                 int64_t at) {
+  if (!is_whole_vector(count, data, type, at)) return false;
+  float8 vector;
+  FOR_LANES(i, count) vector[i] = lanes[i];
+  if (type == BROLLY_TYPE_F16) {
+    *(half8*)((half*)data + at) = CONVERT(half8, vector);
+  } else {
+    float4* vectors = (float4*)((float*)data + at);
+    vectors[0] = vector.lo;
+    vectors[1] = vector.hi;
+  }
+  return true;
+}
+
+DEVICE float sum_of_squares(const float* lanes, int count) {
+  float sum = 0.0f;
+  FOR_LANES(i, count) sum += i < count ? lanes[i] * lanes[i] : 0.0f;
+  return sum;
+}
+
+// `threads` is a wave or the block, all of which get the result.
+DEVICE float sum_over_threads(float value, int threads) {
+  enum { WAVES = BROLLY_SIMPLE_THREADS / WAVE_SIZE };
+  value = wave_sum(value);
+  if (threads == WAVE_SIZE) return value;
+  SHARED float sums[WAVES];
+  if (lane_index() == 0) sums[wave_index()] = value;
+  block_barrier();
+  float total = 0.0f;
+  UNROLL for (int wave = 0; wave < WAVES; ++wave) total += sums[wave];
+  // The next call overwrites the sums.
+  block_barrier();
+  return total;
+}
+
+DEVICE void move_unit(void* y, int64_t to, const void* x, int64_t from, int64_t unit_bytes) {
+  switch (unit_bytes) {
+    case 1:
+      ((uint8_t*)y)[to] = ((const uint8_t*)x)[from];
+      break;
+    case 2:
+      ((uint16_t*)y)[to] = ((const uint16_t*)x)[from];
+      break;
+    case 4:
+      ((uint32_t*)y)[to] = ((const uint32_t*)x)[from];
+      break;
+    case 8:
+      ((uint64_t*)y)[to] = ((const uint64_t*)x)[from];
+      break;
+    default:
+      ((uint4*)y)[to] = ((const uint4*)x)[from];
+  }
+}
+
+#endif  // BROLLY_KERNELS_GPU_PORTABLE_DIALECT_H_

@@ -1,0 +1,11 @@
+// Kernels in which a thread makes one element, or one unit, at a time.
+#include "kernels/gpu/portable/dialect.h"
+
+#include "kernels/simple/move.h"
+#include "kernels/simple/rotary.h"
+
+ITEM_KERNEL(strided_copy, brolly_copy_t, copy_item)
+ITEM_KERNEL(store_bytes, brolly_store_t, store_item)
+ITEM_KERNEL(gather, brolly_gather_t, gather_item)
+ITEM_KERNEL(quantised_gather, brolly_quantised_gather_t, quantised_gather_item)
+ITEM_KERNEL(rotary, brolly_rotary_t, rotary_item)

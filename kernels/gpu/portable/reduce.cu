@@ -1,0 +1,45 @@
+// Kernels that reduce rows: a thread or a wave for each short one, a block for each long one.
+#include "kernels/gpu/portable/dialect.h"
+
+#include "kernels/simple/norm.h"
+#include "kernels/simple/reduce.h"
+
+ITEM_KERNEL(reduce_by_thread, brolly_reduce_t, reduce_item)
+
+DEVICE partial_t shuffle_partial(partial_t partial, int lane_mask) {
+  uint64_t low = shuffle_xor_bits((uint32_t)partial.integer, lane_mask);
+  uint64_t high = shuffle_xor_bits((uint32_t)(partial.integer >> 32), lane_mask);
+  return {(int64_t)(high << 32 | low), shuffle_xor(partial.real, lane_mask)};
+}
+
+KERNEL(reduce_by_block, BROLLY_SIMPLE_THREADS, 2, const brolly_reduce_t a) {
+  enum { WAVES = BROLLY_SIMPLE_THREADS / WAVE_SIZE };
+  SHARED partial_t partials[WAVES];
+  begin_kernel();
+  FOR_ITEMS(item, a.work, BROLLY_SIMPLE_THREADS) {
+    partial_t total = reduce_part(&a, item, thread_index(), BROLLY_SIMPLE_THREADS);
+    UNROLL for (int mask = WAVE_SIZE / 2; mask; mask /= 2) {
+      total = reduce_combine(&a, total, shuffle_partial(total, mask));
+    }
+    if (lane_index() == 0) partials[wave_index()] = total;
+    block_barrier();
+    if (thread_index() == 0) {
+      for (int wave = 1; wave < WAVES; ++wave) total = reduce_combine(&a, total, partials[wave]);
+      reduce_store(&a, item, total);
+    }
+    // The next item overwrites the partials.
+    block_barrier();
+  }
+}
+
+KERNEL(norm_by_wave, BROLLY_SIMPLE_THREADS, 4, const brolly_norm_t a) {
+  begin_kernel();
+  FOR_ITEMS(item, a.work, WAVE_SIZE) norm_row(&a, item, lane_index(), WAVE_SIZE);
+}
+
+KERNEL(norm_by_block, BROLLY_SIMPLE_THREADS, 4, const brolly_norm_t a) {
+  begin_kernel();
+  FOR_ITEMS(item, a.work, BROLLY_SIMPLE_THREADS) {
+    norm_row(&a, item, thread_index(), BROLLY_SIMPLE_THREADS);
+  }
+}

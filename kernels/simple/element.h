@@ -1,0 +1,131 @@
+// Elements whose type is known only at run time.
+//
+// This folder is the one source of the simple kernels, in the common part of C and CUDA. Its
+// includer first includes kernels/cpu/dialect.h or kernels/gpu/portable/dialect.h.
+#ifndef BROLLY_KERNELS_SIMPLE_ELEMENT_H_
+#define BROLLY_KERNELS_SIMPLE_ELEMENT_H_
+
+#include "kernels/args/simple.h"
+
+DEVICE float float_from_bf16(uint16_t bits) {
+  return float_from_bits((uint32_t)bits << 16);
+}
+
+DEVICE uint16_t bf16_from_float(float value) {
+  uint32_t bits = bits_from_float(value);
+  if (__builtin_isnan(value)) return (uint16_t)(bits >> 16 | 0x40);
+  return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+DEVICE float load_float(const void* data, brolly_type_t type, int64_t at) {
+  if (type == BROLLY_TYPE_F32) return ((const float*)data)[at];
+  uint16_t bits = ((const uint16_t*)data)[at];
+  return type == BROLLY_TYPE_F16 ? float_from_f16(bits) : float_from_bf16(bits);
+}
+
+DEVICE void store_float(void* data, brolly_type_t type, int64_t at, float value) {
+  if (type == BROLLY_TYPE_F32) {
+    ((float*)data)[at] = value;
+  } else {
+    ((uint16_t*)data)[at] =
+        type == BROLLY_TYPE_F16 ? f16_from_float(value) : bf16_from_float(value);
+  }
+}
+
+DEVICE float round_float(brolly_type_t type, float value) {
+  if (type == BROLLY_TYPE_F16) return float_from_f16(f16_from_float(value));
+  return type == BROLLY_TYPE_BF16 ? float_from_bf16(bf16_from_float(value)) : value;
+}
+
+// The value that an integer has once it is stored as `type`.
+DEVICE int64_t wrap_integer(brolly_type_t type, int64_t value) {
+  switch (type) {
+    case BROLLY_TYPE_BOOL:
+      return value != 0;
+    case BROLLY_TYPE_U8:
+      return (uint8_t)value;
+    case BROLLY_TYPE_I8:
+      return (int8_t)value;
+    case BROLLY_TYPE_U16:
+      return (uint16_t)value;
+    case BROLLY_TYPE_I16:
+      return (int16_t)value;
+    case BROLLY_TYPE_U32:
+      return (uint32_t)value;
+    case BROLLY_TYPE_I32:
+      return (int32_t)value;
+    default:
+      return value;
+  }
+}
+
+DEVICE int64_t load_integer(const void* data, brolly_type_t type, int64_t at) {
+  switch (brolly_type_size(type)) {
+    case 1:
+      return wrap_integer(type, ((const uint8_t*)data)[at]);
+    case 2:
+      return wrap_integer(type, ((const uint16_t*)data)[at]);
+    case 4:
+      return wrap_integer(type, ((const uint32_t*)data)[at]);
+    default:
+      return ((const int64_t*)data)[at];
+  }
+}
+
+DEVICE void store_integer(void* data, brolly_type_t type, int64_t at, int64_t value) {
+  switch (brolly_type_size(type)) {
+    case 1:
+      ((uint8_t*)data)[at] = (uint8_t)wrap_integer(type, value);
+      break;
+    case 2:
+      ((uint16_t*)data)[at] = (uint16_t)value;
+      break;
+    case 4:
+      ((uint32_t*)data)[at] = (uint32_t)value;
+      break;
+    default:
+      ((int64_t*)data)[at] = value;
+  }
+}
+
+DEVICE int64_t wrapping_add(int64_t a, int64_t b) {
+  return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+// Of a >= 0 and b > 0. A GPU takes several times as long over 64 bits.
+DEVICE int64_t quotient(int64_t a, int64_t b) {
+  return (a | b) >> 32 ? a / b : (int64_t)((uint32_t)a / (uint32_t)b);
+}
+
+// Where element `index` of a dense tensor lies in a strided one.
+DEVICE int64_t strided_offset(const brolly_extent_t* extent, const int64_t* strides,
+                              int64_t index) {
+  if (extent->rank == 0) return 0;
+  int64_t offset = 0;
+  for (int axis = 0; axis < extent->rank - 1; ++axis) {
+    int64_t outer = quotient(index, extent->dims[axis]);
+    offset += (index - outer * extent->dims[axis]) * strides[axis];
+    index = outer;
+  }
+  return offset + index * strides[extent->rank - 1];
+}
+
+// How many of the `remaining` elements of a row fit in one item's lanes.
+DEVICE int lanes_within(int64_t remaining) {
+  return remaining < LANES ? (int)remaining : LANES;
+}
+
+// Lanes past `count` are zero on a GPU and untouched on the CPU.
+DEVICE void load_floats(float* lanes, int count, const void* data, brolly_type_t type, int64_t at) {
+  if (load_floats_at_once(lanes, count, data, type, at)) return;
+  FOR_LANES(i, count) lanes[i] = 0.0f;
+  KEEP_ROLLED for (int i = 0; i < count; ++i) set_lane(lanes, i, load_float(data, type, at + i));
+}
+
+DEVICE void store_floats(const float* lanes, int count, void* data, brolly_type_t type,
+                         int64_t at) {
+  if (store_floats_at_once(lanes, count, data, type, at)) return;
+  KEEP_ROLLED for (int i = 0; i < count; ++i) store_float(data, type, at + i, get_lane(lanes, i));
+}
+
+#endif  // BROLLY_KERNELS_SIMPLE_ELEMENT_H_

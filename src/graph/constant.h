@@ -1,0 +1,30 @@
+// Making and reading constants while a model is being built.
+#ifndef BROLLY_GRAPH_CONSTANT_H_
+#define BROLLY_GRAPH_CONSTANT_H_
+
+#include "src/graph/graph.h"
+
+// A vector of zeros in the graph's own memory, for the caller to fill.
+brolly_status_t brolly_constant_create(brolly_graph_t* graph, brolly_type_t type, int64_t count,
+                                       brolly_value_t** out_value, void** out_data);
+
+brolly_status_t brolly_constant_from_integers(brolly_graph_t* graph, const int64_t* integers,
+                                              size_t count, brolly_value_t** out_value);
+
+// A range within the constant's bytes.
+brolly_status_t brolly_constant_read(const brolly_value_t* value, size_t offset, size_t bytes,
+                                     void* out_data);
+
+// Whether `value`, which may be NULL, is a readable constant of exactly `count` int64 elements. A
+// file that cannot be read is reported when the weights are loaded.
+bool brolly_constant_integers(const brolly_value_t* value, int64_t count, int64_t* out_integers);
+
+// Whether two constants hold the same bytes.
+brolly_status_t brolly_constants_equal(const brolly_value_t* a, const brolly_value_t* b,
+                                       bool* out_equal);
+
+// Whether two matrices of one type are each other's transposes.
+brolly_status_t brolly_constants_transposed(const brolly_value_t* a, const brolly_value_t* b,
+                                            bool* out_equal);
+
+#endif  // BROLLY_GRAPH_CONSTANT_H_

@@ -1,0 +1,142 @@
+// The IR: a list of primitives in an order in which they can run. The graph owns all its parts, and
+// keeps the count of each value's uses as nodes come and go.
+#ifndef BROLLY_GRAPH_GRAPH_H_
+#define BROLLY_GRAPH_GRAPH_H_
+
+#include "src/base/arena.h"
+#include "src/graph/primitives.h"
+#include "src/graph/shape.h"
+
+#define BROLLY_MAX_NODE_INPUTS 16
+#define BROLLY_MAX_NODE_OUTPUTS 3
+#define BROLLY_MAX_WEIGHT_PARTS 3
+#define BROLLY_MAX_VALUES (1 << 24)
+
+typedef struct brolly_node_t brolly_node_t;
+typedef struct brolly_value_t brolly_value_t;
+typedef struct brolly_weight_t brolly_weight_t;
+typedef struct brolly_weight_file_t brolly_weight_file_t;
+
+// Where a constant's bytes are, until the model is loaded.
+typedef struct brolly_constant_t {
+  const void* data;  // borrowed, and of any alignment; NULL if the bytes are in the file
+  brolly_weight_file_t* file;
+  uint64_t offset;
+  size_t bytes;
+} brolly_constant_t;
+
+struct brolly_value_t {
+  const char* name;
+  brolly_type_t type;
+  brolly_shape_t shape;  // as far as the model declares it; exact for a constant
+  int32_t index;         // below the graph's value_count
+  int32_t uses;          // as a node's input or the graph's output
+  brolly_node_t* producer;
+  bool is_constant;
+  bool is_input;
+  bool is_output;
+  bool on_host;
+  brolly_constant_t constant;
+  brolly_weight_t* weights;  // those whose first part has these values
+};
+
+// Constants laid out as brolly_weight_rows_t says.
+typedef struct brolly_weight_part_t {
+  brolly_value_t* values;
+  brolly_value_t* scales;
+  brolly_value_t* zero_points;
+  int32_t rows;
+} brolly_weight_part_t;
+
+// A matrix that is packed once and shared by every node that has the same one.
+struct brolly_weight_t {
+  brolly_weight_format_t format;
+  bool transposed;  // each part's values are [k, rows]
+  // Stacked, each starting on a multiple of BROLLY_PACK_ROW_ALIGNMENT; or gate and up, if gated.
+  brolly_weight_part_t parts[BROLLY_MAX_WEIGHT_PARTS];
+  int32_t part_count;
+  brolly_weight_t* next;
+
+  // Set by loading.
+  const struct brolly_product_family_t* family;
+  void* packed;
+};
+
+struct brolly_node_t {
+  brolly_op_t op;
+  const char* name;  // for messages: the type and name of the ONNX node that it came from
+  brolly_value_t* inputs[BROLLY_MAX_NODE_INPUTS];  // NULL where absent
+  brolly_value_t* outputs[BROLLY_MAX_NODE_OUTPUTS];
+  brolly_weight_t* weight;
+  brolly_params_t params;
+  brolly_node_t* previous;
+  brolly_node_t* next;  // stays as it was once the node is removed, so that a walk can go on
+};
+
+typedef struct brolly_graph_t {
+  brolly_arena_t arena;
+  brolly_node_t* first;
+  brolly_node_t* last;
+  int32_t value_count;
+  brolly_value_t** inputs;
+  size_t input_count;
+  brolly_value_t** outputs;
+  size_t output_count;
+  const char* model_path;
+  struct brolly_weight_files_t* files;
+} brolly_graph_t;
+
+#define BROLLY_FOR_NODES(node, graph) \
+  for (brolly_node_t * (node) = (graph)->first; (node); (node) = (node)->next)
+
+// Copies `model_path`, which may be NULL.
+brolly_status_t brolly_graph_create(const char* model_path, brolly_graph_t** out_graph);
+
+// Accepts NULL.
+void brolly_graph_destroy(brolly_graph_t* graph);
+
+// Zeroed memory, and formatted text, that last as long as the graph. NULL if memory has run out.
+void* brolly_graph_allocate(brolly_graph_t* graph, size_t count, size_t size);
+__attribute__((format(printf, 2, 3))) const char* brolly_graph_text(brolly_graph_t* graph,
+                                                                    const char* format, ...);
+brolly_status_t brolly_out_of_host_memory(void);
+
+// FNV-1a.
+static inline uint64_t brolly_hash_text(const char* text) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (; *text; ++text) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+  return hash;
+}
+
+// A value of unknown shape that nothing produces yet.
+brolly_status_t brolly_graph_add_value(brolly_graph_t* graph, brolly_type_t type,
+                                       brolly_value_t** out_value);
+
+// Inserts a copy of `node` in front of `before`, or at the end if that is NULL.
+brolly_status_t brolly_graph_insert(brolly_graph_t* graph, brolly_node_t* before,
+                                    const brolly_node_t* node);
+
+// Likewise, with a new value of `type` as its first output.
+brolly_status_t brolly_graph_compute(brolly_graph_t* graph, brolly_node_t* before,
+                                     brolly_node_t node, brolly_type_t type,
+                                     brolly_value_t** out_value);
+
+// The next three also remove every node that is left with no use.
+
+void brolly_graph_set_input(brolly_graph_t* graph, brolly_node_t* node, int slot,
+                            brolly_value_t* value);
+
+// Gives `node` the operation and inputs of `replacement`. It keeps its place and its outputs.
+void brolly_graph_rewrite(brolly_graph_t* graph, brolly_node_t* node, brolly_node_t replacement);
+
+void brolly_graph_prune(brolly_graph_t* graph);
+
+// Removes `node`, whose only output `heir`, an earlier node, produces in `slot` from now on.
+void brolly_graph_hand_over(brolly_graph_t* graph, brolly_node_t* node, brolly_node_t* heir,
+                            int slot);
+
+// The graph's weight that equals `weight`; it is added if there is none.
+brolly_status_t brolly_graph_intern_weight(brolly_graph_t* graph, const brolly_weight_t* weight,
+                                           brolly_weight_t** out_weight);
+
+#endif  // BROLLY_GRAPH_GRAPH_H_

@@ -1,0 +1,60 @@
+// Rewrites that hold for every shape. Each takes time linear in the graph.
+#ifndef BROLLY_GRAPH_PASSES_H_
+#define BROLLY_GRAPH_PASSES_H_
+
+#include "src/graph/graph.h"
+
+// Runs all the passes below, in the order in which they feed each other.
+brolly_status_t brolly_graph_optimise(brolly_graph_t* graph);
+
+// A rule looks at one node and those that produce its inputs, and rewrites them if they match.
+typedef brolly_status_t brolly_rule_t(brolly_graph_t* graph, brolly_node_t* node);
+
+// fuse_maps.c
+brolly_rule_t brolly_recognise_silu;
+brolly_rule_t brolly_chain_maps;
+brolly_rule_t brolly_fold_into_reduction;
+
+// fuse_norms.c
+brolly_rule_t brolly_fold_casts_into_norm;
+brolly_rule_t brolly_delay_norm;
+brolly_rule_t brolly_fold_add_into_norm;
+
+// fuse_attention.c
+brolly_rule_t brolly_fold_into_attention;
+brolly_rule_t brolly_merge_projections;
+
+// fuse_products.c
+brolly_rule_t brolly_fold_into_product;
+brolly_status_t brolly_fold_norms_into_products(brolly_graph_t* graph);
+
+// tie_embeddings.c
+brolly_status_t brolly_tie_embeddings(brolly_graph_t* graph);
+
+// For matching.
+
+// The producer of `value` if it is an `op`, and `value` is its first output.
+static inline brolly_node_t* brolly_producer(const brolly_value_t* value, brolly_op_t op) {
+  brolly_node_t* producer = value ? value->producer : NULL;
+  return producer && producer->op == op && producer->outputs[0] == value ? producer : NULL;
+}
+
+// Likewise, if nothing else uses `value`.
+static inline brolly_node_t* brolly_sole_producer(const brolly_value_t* value, brolly_op_t op) {
+  return value && value->uses == 1 ? brolly_producer(value, op) : NULL;
+}
+
+// Whether `node`, which may be NULL, is a map of just this operation.
+static inline bool brolly_is_map(const brolly_node_t* node, brolly_map_op_t op) {
+  return node && node->op == BROLLY_OP_MAP && node->params.map.step_count == 2 &&
+         node->params.map.steps[1].op == op;
+}
+
+static inline bool brolly_is_constant_vector(const brolly_value_t* value, int64_t length) {
+  return value->is_constant && value->shape.rank == 1 && value->shape.dims[0] == length;
+}
+
+// Whether two products have the same input, and weights that differ at most in their rows.
+bool brolly_are_sibling_products(const brolly_node_t* a, const brolly_node_t* b);
+
+#endif  // BROLLY_GRAPH_PASSES_H_

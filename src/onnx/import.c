@@ -1,0 +1,231 @@
+#include "src/onnx/import.h"
+
+#include <string.h>
+
+#include "src/base/checked.h"
+#include "src/graph/passes.h"
+#include "src/onnx/compile.h"
+#include "src/onnx/lowering.h"
+
+typedef struct operator_t {
+  const char* domain;
+  const char* type;
+  int32_t first_version;
+  int32_t last_version;
+  size_t min_inputs;
+  size_t max_inputs;
+  brolly_lower_t* lower;
+  int variant;
+} operator_t;
+
+static const operator_t operators[] = {
+#define OPERATOR(domain, type, first_version, last_version, min_inputs, max_inputs, lower, \
+                 variant)                                                                  \
+  {domain,     type,       first_version,        last_version,                             \
+   min_inputs, max_inputs, brolly_lower_##lower, variant},
+#include "src/onnx/operators.inc"
+#undef OPERATOR
+};
+
+typedef struct binding_t {
+  const char* name;
+  brolly_value_t* value;
+} binding_t;
+
+typedef struct importer_t {
+  brolly_graph_t* graph;
+  brolly_arena_t temporaries;
+  binding_t* bindings;  // open addressing, never more than half full
+  size_t capacity;
+  bool inputs_are_free;  // a node is being tried alone, so nothing produces its inputs
+} importer_t;
+
+static brolly_status_t start(importer_t* importer, const brolly_onnx_graph_t* description) {
+  size_t names = description->input_count + description->output_count;
+  for (size_t index = 0; index < description->node_count; ++index) {
+    names += description->nodes[index].input_count + description->nodes[index].output_count;
+  }
+  importer->capacity = 2 * names + 1;
+  importer->bindings =
+      brolly_arena_allocate(&importer->temporaries, importer->capacity, sizeof(binding_t));
+  if (!importer->bindings) return brolly_out_of_host_memory();
+  return brolly_graph_create(description->model_path, &importer->graph);
+}
+
+// The name's place, which is empty if the name is new.
+static binding_t* find_binding(const importer_t* importer, const char* name) {
+  size_t at = brolly_hash_text(name) % importer->capacity;
+  while (importer->bindings[at].name && strcmp(importer->bindings[at].name, name) != 0) {
+    at = (at + 1) % importer->capacity;
+  }
+  importer->bindings[at].name = name;
+  return &importer->bindings[at];
+}
+
+static brolly_status_t resolve(importer_t* importer, const brolly_onnx_value_t* description,
+                               brolly_value_t** out_value) {
+  binding_t* binding = find_binding(importer, description->name);
+  if (!binding->value) {
+    if (!description->is_constant && !importer->inputs_are_free) {
+      return BROLLY_MALFORMED("nothing before it produces '%s'", description->name);
+    }
+    BROLLY_TRY(brolly_import_value(importer->graph, description, &binding->value));
+  }
+  *out_value = binding->value;
+  return NULL;
+}
+
+static brolly_status_t find_operator(const brolly_onnx_node_t* node,
+                                     const operator_t** out_operator) {
+  const char* domain = node->domain && strcmp(node->domain, "ai.onnx") != 0 ? node->domain : "";
+  for (size_t index = 0; index < BROLLY_COUNT_OF(operators); ++index) {
+    const operator_t* row = &operators[index];
+    if (strcmp(row->type, node->op_type) != 0 || strcmp(row->domain, domain) != 0) continue;
+    *out_operator = row;
+    if (node->since_version >= row->first_version && node->since_version <= row->last_version) {
+      return NULL;
+    }
+    return BROLLY_DECLINE("version %d of the operator is not supported, only %d to %d",
+                          node->since_version, row->first_version, row->last_version);
+  }
+  return BROLLY_DECLINE("the operator %s%s%s is not supported", domain, domain[0] ? "." : "",
+                        node->op_type);
+}
+
+static brolly_status_t gather_inputs(importer_t* importer, const operator_t* row,
+                                     const brolly_lowering_t* lowering) {
+  const brolly_onnx_node_t* node = lowering->node;
+  for (size_t slot = 0; slot < node->input_count; ++slot) {
+    const brolly_onnx_value_t* input = &node->inputs[slot];
+    if (!brolly_onnx_is_present(input)) continue;
+    if (slot >= row->max_inputs) {
+      return BROLLY_DECLINE("input %zu ('%s') is not supported", slot, input->name);
+    }
+    if (brolly_onnx_is_nibble(input->type) && row->lower != brolly_lower_gather_block_quantized) {
+      return BROLLY_DECLINE("input %zu of type %s is not supported", slot,
+                            brolly_type_name(input->type));
+    }
+    BROLLY_TRY(resolve(importer, input, &lowering->inputs[slot]));
+  }
+  for (size_t slot = 0; slot < row->min_inputs; ++slot) {
+    if (!lowering->inputs[slot]) return BROLLY_MALFORMED("input %zu is missing", slot);
+  }
+  return NULL;
+}
+
+static brolly_status_t bind_output(importer_t* importer, const brolly_lowering_t* lowering,
+                                   size_t slot) {
+  const brolly_onnx_value_t* output = &lowering->node->outputs[slot];
+  brolly_value_t* value = lowering->outputs[slot];
+  if (!brolly_onnx_is_present(output)) return NULL;
+  if (!value) return BROLLY_DECLINE("output %zu ('%s') is not supported", slot, output->name);
+  if ((output->type && output->type != (int32_t)value->type) || output->rank > BROLLY_MAX_RANK) {
+    return BROLLY_DECLINE("output %zu ('%s') of type %s and rank %d is not supported", slot,
+                          output->name, brolly_type_name(output->type), output->rank);
+  }
+  binding_t* binding = find_binding(importer, output->name);
+  if (binding->value) return BROLLY_MALFORMED("'%s' is defined twice", output->name);
+  binding->value = value;
+  if (!value->producer || value->name[0]) return NULL;
+  if (output->rank >= 0) value->shape = brolly_described_shape(output);
+  value->name = brolly_arena_copy_string(&importer->graph->arena, output->name);
+  return value->name ? NULL : brolly_out_of_host_memory();
+}
+
+static brolly_value_t** make_slots(importer_t* importer, size_t count) {
+  count = count > BROLLY_MAX_NODE_INPUTS ? count : BROLLY_MAX_NODE_INPUTS;
+  return brolly_arena_allocate(&importer->temporaries, count, sizeof(brolly_value_t*));
+}
+
+static brolly_status_t lower_node(importer_t* importer, const brolly_onnx_node_t* node,
+                                  const char* name) {
+  const operator_t* row = NULL;
+  BROLLY_TRY(find_operator(node, &row));
+  if (node->attribute_count > BROLLY_MAX_ATTRIBUTES) return BROLLY_DECLINE("too many attributes");
+  brolly_lowering_t lowering = {.graph = importer->graph,
+                                .node = node,
+                                .name = name,
+                                .variant = row->variant,
+                                .inputs = make_slots(importer, node->input_count),
+                                .outputs = make_slots(importer, node->output_count)};
+  if (!lowering.inputs || !lowering.outputs) return brolly_out_of_host_memory();
+  BROLLY_TRY(gather_inputs(importer, row, &lowering));
+  BROLLY_TRY(row->lower(&lowering));
+  for (size_t index = 0; index < node->attribute_count; ++index) {
+    if (lowering.attributes_read >> index & 1) continue;
+    return BROLLY_DECLINE("the attribute %s is not supported", node->attributes[index].name);
+  }
+  for (size_t slot = 0; slot < node->output_count; ++slot) {
+    BROLLY_TRY(bind_output(importer, &lowering, slot));
+  }
+  return NULL;
+}
+
+static const char* name_node(brolly_graph_t* graph, const brolly_onnx_node_t* node) {
+  if (node->name && node->name[0]) {
+    return brolly_graph_text(graph, "%s node '%s'", node->op_type, node->name);
+  }
+  bool has_output = node->output_count && brolly_onnx_is_present(&node->outputs[0]);
+  return brolly_graph_text(graph, "%s node that makes '%s'", node->op_type,
+                           has_output ? node->outputs[0].name : "");
+}
+
+static brolly_status_t import_graph(importer_t* importer, const brolly_onnx_graph_t* description) {
+  BROLLY_TRY(start(importer, description));
+  brolly_graph_t* graph = importer->graph;
+  graph->inputs = brolly_graph_allocate(graph, description->input_count, sizeof(brolly_value_t*));
+  graph->outputs = brolly_graph_allocate(graph, description->output_count, sizeof(brolly_value_t*));
+  if (!graph->inputs || !graph->outputs) return brolly_out_of_host_memory();
+
+  for (; graph->input_count < description->input_count; ++graph->input_count) {
+    brolly_onnx_value_t input = description->inputs[graph->input_count];
+    brolly_value_t** value = &graph->inputs[graph->input_count];
+    input.is_constant = false;
+    BROLLY_TRY(brolly_import_value(graph, &input, value));
+    (*value)->is_input = true;
+    find_binding(importer, (*value)->name)->value = *value;
+  }
+  for (size_t index = 0; index < description->node_count; ++index) {
+    const char* name = name_node(graph, &description->nodes[index]);
+    if (!name) return brolly_out_of_host_memory();
+    BROLLY_TRY(
+        brolly_status_prefix(lower_node(importer, &description->nodes[index], name), "%s", name));
+  }
+  for (; graph->output_count < description->output_count; ++graph->output_count) {
+    brolly_value_t** value = &graph->outputs[graph->output_count];
+    BROLLY_TRY(resolve(importer, &description->outputs[graph->output_count], value));
+    ++(*value)->uses;
+  }
+  return NULL;
+}
+
+brolly_status_t brolly_onnx_import(const brolly_onnx_graph_t* description,
+                                   brolly_graph_t** out_graph) {
+  importer_t importer = {0};
+  brolly_status_t status = import_graph(&importer, description);
+  brolly_arena_clear(&importer.temporaries);
+  if (status) brolly_graph_destroy(importer.graph);
+  *out_graph = status ? NULL : importer.graph;
+  return status;
+}
+
+brolly_status_t brolly_onnx_check_node(const brolly_onnx_node_t* node, const char* model_path) {
+  importer_t importer = {.inputs_are_free = true};
+  brolly_onnx_graph_t alone = {.nodes = node, .node_count = 1, .model_path = model_path};
+  brolly_status_t status = start(&importer, &alone);
+  if (!status) status = lower_node(&importer, node, "");
+  brolly_arena_clear(&importer.temporaries);
+  brolly_graph_destroy(importer.graph);
+  return status;
+}
+
+brolly_status_t brolly_onnx_compile(const brolly_onnx_graph_t* graph, brolly_device_t* device,
+                                    brolly_model_t** out_model) {
+  *out_model = NULL;
+  brolly_graph_t* imported;
+  BROLLY_TRY(brolly_onnx_import(graph, &imported));
+  brolly_status_t status = brolly_graph_optimise(imported);
+  if (!status) return brolly_model_create(imported, device, out_model);
+  brolly_graph_destroy(imported);
+  return status;
+}

@@ -1,0 +1,91 @@
+// What a lowering function works with. It turns one ONNX node into primitives, or declines it.
+//
+// Whatever the function does not ask for makes brolly decline the node: an attribute that it did
+// not read, or an output that it did not set.
+#ifndef BROLLY_ONNX_LOWERING_H_
+#define BROLLY_ONNX_LOWERING_H_
+
+#include "src/graph/graph.h"
+#include "src/onnx/description.h"
+
+#define BROLLY_MAX_ATTRIBUTES 64
+// ONNX's 4-bit types. Such a constant becomes a vector of bytes.
+#define BROLLY_ONNX_UINT4 21
+#define BROLLY_ONNX_INT4 22
+
+typedef struct brolly_lowering_t {
+  brolly_graph_t* graph;
+  const brolly_onnx_node_t* node;
+  const char* name;
+  int variant;  // from the operator's row in the table
+  // As many as the node has, and at least BROLLY_MAX_NODE_INPUTS; NULL where absent.
+  brolly_value_t** inputs;
+  // As many as the node has, and at least BROLLY_MAX_NODE_INPUTS, for the function to set.
+  brolly_value_t** outputs;
+  uint64_t attributes_read;
+} brolly_lowering_t;
+
+typedef brolly_status_t brolly_lower_t(brolly_lowering_t* lowering);
+
+#define OPERATOR(domain, type, first_version, last_version, min_inputs, max_inputs, lower, \
+                 variant)                                                                  \
+  brolly_lower_t brolly_lower_##lower;
+#include "src/onnx/operators.inc"
+#undef OPERATOR
+
+#define BROLLY_DECLINE(...) brolly_error(BROLLY_UNSUPPORTED, __VA_ARGS__)
+#define BROLLY_MALFORMED(...) brolly_error(BROLLY_INVALID_ARGUMENT, __VA_ARGS__)
+
+// NULL if the node has no such attribute of that kind.
+const brolly_onnx_attribute_t* brolly_attribute(brolly_lowering_t* lowering, const char* name,
+                                                brolly_onnx_attribute_kind_t kind);
+int64_t brolly_int_attribute(brolly_lowering_t* lowering, const char* name, int64_t fallback);
+float brolly_float_attribute(brolly_lowering_t* lowering, const char* name, float fallback);
+const char* brolly_string_attribute(brolly_lowering_t* lowering, const char* name,
+                                    const char* fallback);
+
+// Declines the node unless the attribute is absent or has this value.
+brolly_status_t brolly_only_default(brolly_lowering_t* lowering, const char* name, int64_t value);
+
+// A list of integers that older opsets give as an attribute and newer ones as an input. NULL if the
+// node has neither.
+brolly_status_t brolly_integer_list(brolly_lowering_t* lowering, const char* name, int slot,
+                                    brolly_value_t** out_list);
+
+// Sets of types.
+#define BROLLY_TYPES(type) (1u << (type))
+#define BROLLY_HALF_OR_SINGLE (BROLLY_TYPES(BROLLY_TYPE_F16) | BROLLY_TYPES(BROLLY_TYPE_F32))
+#define BROLLY_FLOATS (BROLLY_HALF_OR_SINGLE | BROLLY_TYPES(BROLLY_TYPE_BF16))
+#define BROLLY_INDICES (BROLLY_TYPES(BROLLY_TYPE_I32) | BROLLY_TYPES(BROLLY_TYPE_I64))
+#define BROLLY_NUMBERS                                                                            \
+  (BROLLY_FLOATS | BROLLY_INDICES | BROLLY_TYPES(BROLLY_TYPE_U8) | BROLLY_TYPES(BROLLY_TYPE_I8) | \
+   BROLLY_TYPES(BROLLY_TYPE_U16) | BROLLY_TYPES(BROLLY_TYPE_I16) | BROLLY_TYPES(BROLLY_TYPE_U32))
+
+// These decline the node if the input is present and not as required.
+brolly_status_t brolly_require_type(const brolly_lowering_t* lowering, int slot, uint32_t types);
+brolly_status_t brolly_require_constant(const brolly_lowering_t* lowering, int slot);
+
+// Appends a primitive, whose result has the given type.
+brolly_status_t brolly_lower_to(brolly_lowering_t* lowering, brolly_node_t node, brolly_type_t type,
+                                brolly_value_t** out_value);
+
+// Appends one elementwise operation whose result has the type of `a`. `b` is NULL if it is unary.
+brolly_status_t brolly_lower_map(brolly_lowering_t* lowering, brolly_map_op_t op, brolly_value_t* a,
+                                 brolly_value_t* b, brolly_value_t** out_value);
+
+// Adds the described value to the graph, with no producer.
+brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_value_t* description,
+                                    brolly_value_t** out_value);
+
+// The shape as described; of unknown rank if that is above the limit.
+brolly_shape_t brolly_described_shape(const brolly_onnx_value_t* description);
+
+static inline bool brolly_onnx_is_present(const brolly_onnx_value_t* value) {
+  return value->name && value->name[0];
+}
+
+static inline bool brolly_onnx_is_nibble(int32_t type) {
+  return type == BROLLY_ONNX_UINT4 || type == BROLLY_ONNX_INT4;
+}
+
+#endif  // BROLLY_ONNX_LOWERING_H_

@@ -1,0 +1,153 @@
+// Products with a constant matrix, and lookups in a quantised one.
+#include <inttypes.h>
+
+#include "src/base/checked.h"
+#include "src/onnx/lowering.h"
+
+#define MIN_BLOCK 16
+
+static brolly_status_t check_extents(int64_t n, int64_t k) {
+  if (n < 0 || k < 0) return BROLLY_MALFORMED("K and N must be given, and not negative");
+  if (n > 0 && k > 0 && n <= BROLLY_MAX_WEIGHT_EXTENT && k <= BROLLY_MAX_WEIGHT_EXTENT) return NULL;
+  return BROLLY_DECLINE("a weight of %" PRId64 " x %" PRId64 " is outside the range 1 to %d", n, k,
+                        BROLLY_MAX_WEIGHT_EXTENT);
+}
+
+static brolly_status_t check_quantisation(int64_t bits, int64_t block) {
+  if (bits != 4 && bits != 8) {
+    return BROLLY_DECLINE("bits = %" PRId64 " is not supported, only 4 and 8", bits);
+  }
+  if (block < MIN_BLOCK || block > BROLLY_MAX_WEIGHT_EXTENT || (block & (block - 1)) != 0) {
+    return BROLLY_MALFORMED("block_size is %" PRId64 ", but must be a power of two from %d to %d",
+                            block, MIN_BLOCK, BROLLY_MAX_WEIGHT_EXTENT);
+  }
+  return NULL;
+}
+
+// An input whose shape is known must be flat, or have `rows` first; `width` elements a row.
+static brolly_status_t check_rows(const brolly_lowering_t* lowering, int slot, const char* name,
+                                  int64_t rows, int64_t width) {
+  if (!lowering->inputs[slot]) return NULL;
+  brolly_shape_t shape = brolly_described_shape(&lowering->node->inputs[slot]);
+  int64_t count = brolly_shape_count(&shape);
+  if (count == rows * width && (shape.rank <= 1 || shape.dims[0] == rows)) return NULL;
+  if (count < 0 && !lowering->inputs[slot]->is_constant) return NULL;
+  return BROLLY_MALFORMED(
+      "%s has shape %s, which contradicts the attributes: they call for %" PRId64
+      " rows of %" PRId64,
+      name, BROLLY_SHAPE_TEXT(&shape), rows, width);
+}
+
+static brolly_status_t lower_product(brolly_lowering_t* lowering, brolly_weight_t weight) {
+  brolly_value_t* x = lowering->inputs[0];
+  int64_t width = brolly_shape_last(&x->shape);
+  if (width >= 0 && width != weight.format.k) {
+    return BROLLY_MALFORMED("input A has shape %s, but its last dimension must be K, which is %d",
+                            BROLLY_SHAPE_TEXT(&x->shape), weight.format.k);
+  }
+  weight.format.type = x->type;
+  weight.parts[0].rows = weight.format.n;
+  weight.part_count = 1;
+  brolly_node_t product = {.op = BROLLY_OP_PRODUCT, .inputs = {x}};
+  BROLLY_TRY(brolly_graph_intern_weight(lowering->graph, &weight, &product.weight));
+  return brolly_lower_to(lowering, product, x->type, &lowering->outputs[0]);
+}
+
+brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
+  brolly_value_t* matrix = lowering->inputs[1];
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_HALF_OR_SINGLE));
+  BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_TYPES(lowering->inputs[0]->type)));
+  BROLLY_TRY(brolly_require_constant(lowering, 1));
+  if (matrix->shape.rank != 2) return BROLLY_DECLINE("input B is not a matrix");
+  int64_t k = matrix->shape.dims[0];
+  int64_t n = matrix->shape.dims[1];
+  BROLLY_TRY(check_extents(n, k));
+  return lower_product(lowering, (brolly_weight_t){.format = {.n = (int32_t)n, .k = (int32_t)k},
+                                                   .transposed = true,
+                                                   .parts[0].values = matrix});
+}
+
+brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
+  enum { A, B, SCALES, ZERO_POINTS, GROUP_INDICES, BIAS };
+  brolly_value_t** inputs = lowering->inputs;
+  int64_t n = brolly_int_attribute(lowering, "N", -1);
+  int64_t k = brolly_int_attribute(lowering, "K", -1);
+  int64_t bits = brolly_int_attribute(lowering, "bits", 4);
+  int64_t block = brolly_int_attribute(lowering, "block_size", 0);
+  // It permits less accuracy, and asks for none.
+  (void)brolly_int_attribute(lowering, "accuracy_level", 0);
+  BROLLY_TRY(brolly_only_default(lowering, "weight_prepacked", 0));
+  if (inputs[GROUP_INDICES]) return BROLLY_DECLINE("g_idx is not supported");
+  if (inputs[ZERO_POINTS] && inputs[ZERO_POINTS]->type != BROLLY_TYPE_U8) {
+    return BROLLY_DECLINE("zero_points of type %s are not supported, only uint8",
+                          brolly_type_name(inputs[ZERO_POINTS]->type));
+  }
+  BROLLY_TRY(brolly_require_type(lowering, A, BROLLY_HALF_OR_SINGLE));
+  BROLLY_TRY(brolly_require_type(lowering, B, BROLLY_TYPES(BROLLY_TYPE_U8)));
+  BROLLY_TRY(brolly_require_type(lowering, SCALES, BROLLY_TYPES(inputs[A]->type)));
+  BROLLY_TRY(brolly_require_type(lowering, BIAS, BROLLY_TYPES(inputs[A]->type)));
+  for (int slot = B; slot <= ZERO_POINTS; ++slot)
+    BROLLY_TRY(brolly_require_constant(lowering, slot));
+  BROLLY_TRY(check_extents(n, k));
+  BROLLY_TRY(check_quantisation(bits, block));
+
+  int64_t blocks = brolly_ceil_div(k, block);
+  BROLLY_TRY(check_rows(lowering, B, "input B", n, blocks * block * bits / 8));
+  BROLLY_TRY(check_rows(lowering, SCALES, "scales", n, blocks));
+  BROLLY_TRY(
+      check_rows(lowering, ZERO_POINTS, "zero_points", n, brolly_ceil_div(blocks * bits, 8)));
+  BROLLY_TRY(check_rows(lowering, BIAS, "bias", 1, n));
+  brolly_weight_t weight = {.format = {.n = (int32_t)n,
+                                       .k = (int32_t)k,
+                                       .bits = (int32_t)bits,
+                                       .block = (int32_t)block,
+                                       .has_zero_points = inputs[ZERO_POINTS] != NULL},
+                            .parts[0] = {inputs[B], inputs[SCALES], inputs[ZERO_POINTS]}};
+  BROLLY_TRY(lower_product(lowering, weight));
+  if (!inputs[BIAS]) return NULL;
+  return brolly_lower_map(lowering, BROLLY_MAP_ADD, lowering->outputs[0], inputs[BIAS],
+                          &lowering->outputs[0]);
+}
+
+brolly_status_t brolly_lower_gather_block_quantized(brolly_lowering_t* lowering) {
+  brolly_value_t** inputs = lowering->inputs;
+  const brolly_onnx_value_t* data = &lowering->node->inputs[BROLLY_TABLE_VALUES];
+  int64_t gather_axis = brolly_int_attribute(lowering, "gather_axis", 0);
+  int64_t quantize_axis = brolly_int_attribute(lowering, "quantize_axis", 1);
+  int64_t block = brolly_int_attribute(lowering, "block_size", 128);
+  int64_t bits = brolly_int_attribute(lowering, "bits", 4);
+  bool in_bytes = !brolly_onnx_is_nibble(data->type);
+  uint32_t code_type = BROLLY_TYPES(in_bytes ? BROLLY_TYPE_U8 : data->type);
+  BROLLY_TRY(brolly_require_type(lowering, BROLLY_TABLE_VALUES, code_type));
+  BROLLY_TRY(brolly_require_type(lowering, BROLLY_TABLE_ZERO_POINTS, code_type));
+  BROLLY_TRY(brolly_require_type(lowering, BROLLY_TABLE_INDICES, BROLLY_INDICES));
+  BROLLY_TRY(brolly_require_type(lowering, BROLLY_TABLE_SCALES, BROLLY_FLOATS));
+  BROLLY_TRY(brolly_require_constant(lowering, BROLLY_TABLE_SCALES));
+  BROLLY_TRY(brolly_require_constant(lowering, BROLLY_TABLE_ZERO_POINTS));
+  if (data->rank != 2 || (gather_axis != 0 && gather_axis != -2) ||
+      (quantize_axis != 1 && quantize_axis != -1) || data->dims[0] < 0 || data->dims[1] < 0) {
+    return BROLLY_DECLINE(
+        "only a matrix of known shape, with gather_axis 0 and quantize_axis 1, is supported");
+  }
+  if (!in_bytes && bits != 4) return BROLLY_MALFORMED("bits must be 4 for 4-bit data");
+  BROLLY_TRY(check_quantisation(bits, block));
+  BROLLY_TRY(check_extents(data->dims[0], data->dims[1]));
+
+  int64_t rows = data->dims[0];
+  int64_t codes_in_element = in_bytes ? 8 / bits : 1;
+  int64_t blocks = brolly_ceil_div(data->dims[1] * codes_in_element, block);
+  int64_t zero_elements = brolly_ceil_div(blocks, codes_in_element);
+  BROLLY_TRY(check_rows(lowering, BROLLY_TABLE_SCALES, "scales", rows, blocks));
+  BROLLY_TRY(check_rows(lowering, BROLLY_TABLE_ZERO_POINTS, "zero_points", rows, zero_elements));
+  brolly_node_t gather = {.op = BROLLY_OP_QUANTISED_GATHER,
+                          .inputs = {inputs[0], inputs[1], inputs[2], inputs[3]},
+                          .params.table = {.rows = rows,
+                                           .width = data->dims[1] * codes_in_element,
+                                           .zero_stride = zero_elements * codes_in_element,
+                                           .block = (int32_t)block,
+                                           .bits = (int32_t)bits,
+                                           .default_zero = in_bytes ? 1 << (bits - 1) : 0,
+                                           .is_signed = data->type == BROLLY_ONNX_INT4}};
+  return brolly_lower_to(lowering, gather, inputs[BROLLY_TABLE_SCALES]->type,
+                         &lowering->outputs[0]);
+}

@@ -1,0 +1,162 @@
+// The second pass of a run: gives tensors their addresses, brings the launch list up to date, and
+// sends it to the queue.
+#include <inttypes.h>
+#include <string.h>
+
+#include "src/plan/state.h"
+#include "src/runtime/direct.h"
+
+typedef struct pass_t {
+  brolly_state_t* state;
+  brolly_segment_t steps;
+  brolly_segment_state_t* segment;
+  bool appending;  // the list has been cut short, and each further step adds to its end
+  bool outgrown;   // something does not fit its block, so the launches are only a measurement
+} pass_t;
+
+static void fit(pass_t* pass, brolly_block_t* block, int64_t bytes) {
+  if (bytes <= block->capacity) return;
+  brolly_block_grow(block, bytes);
+  pass->outgrown = true;
+}
+
+static void* address_of(const pass_t* pass, const brolly_block_t* block) {
+  return brolly_offset(pass->segment->arena ? pass->segment->arena : BROLLY_PLACEHOLDER,
+                       block->offset);
+}
+
+// Returns whether the step has anything to compute.
+static bool place_outputs(pass_t* pass, int32_t index) {
+  brolly_state_t* state = pass->state;
+  const brolly_primitive_t* primitive = state->program->steps[index].primitive;
+  const brolly_call_t* call = &state->steps[index].call;
+  bool computes = false;
+  for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && call->outputs[slot]; ++slot) {
+    const brolly_value_t* value = call->node->outputs[slot];
+    brolly_tensor_t* tensor = call->outputs[slot];
+    if (value->is_output) {
+      computes |= tensor->count > 0;
+      continue;
+    }
+    const void* data_before = tensor->data;
+    int64_t stride_before = tensor->row_stride;
+    tensor->row_stride = 0;
+    bool may_have_row_stride = state->program->usages[value->index].may_have_row_stride;
+    if (!primitive->view || !primitive->view(call, may_have_row_stride)) {
+      fit(pass, &state->value_blocks[value->index], brolly_tensor_bytes(tensor));
+      tensor->data = address_of(pass, &state->value_blocks[value->index]);
+      computes |= tensor->count > 0;
+    }
+    if (tensor->data != data_before || tensor->row_stride != stride_before) {
+      brolly_state_address_changed(state, value);
+    }
+  }
+  return computes;
+}
+
+static void start_appending(pass_t* pass, int32_t from_step, size_t from_launch) {
+  pass->appending = true;
+  pass->segment->list.count = from_launch;
+  for (int32_t index = from_step; index < pass->steps.end; ++index) {
+    brolly_mark(pass->state->to_emit, index);
+  }
+}
+
+static size_t launch_bytes(const brolly_launch_t* launch) {
+  return offsetof(brolly_launch_t, arguments) + launch->argument_bytes;
+}
+
+// Moves what the step has emitted into the segment's list.
+static brolly_status_t commit(pass_t* pass, int32_t index) {
+  brolly_state_t* state = pass->state;
+  brolly_step_state_t* step = &state->steps[index];
+  brolly_launch_list_t* list = &pass->segment->list;
+  if (!pass->appending && state->emitted.count != step->launch_count) {
+    start_appending(pass, index + 1, step->first_launch);
+  }
+  if (pass->appending) {
+    BROLLY_TRY(brolly_launch_list_reserve(list, list->count + state->emitted.count));
+    step->first_launch = (uint32_t)list->count;
+    step->launch_count = (uint32_t)state->emitted.count;
+    list->count += state->emitted.count;
+  }
+  for (uint32_t offset = 0; offset < step->launch_count; ++offset) {
+    const brolly_launch_t* fresh = &state->emitted.launches[offset];
+    brolly_launch_t* listed = &list->launches[step->first_launch + offset];
+    if (!pass->appending && memcmp(listed, fresh, launch_bytes(fresh)) == 0) continue;
+    memcpy(listed, fresh, launch_bytes(fresh));
+    if (state->changed_count < BROLLY_MAX_CHANGED_LAUNCHES) {
+      state->changed[state->changed_count] = step->first_launch + offset;
+    }
+    ++state->changed_count;
+  }
+  return NULL;
+}
+
+static brolly_status_t emit_step(pass_t* pass, int32_t index) {
+  brolly_state_t* state = pass->state;
+  state->emitted.count = 0;
+  if (place_outputs(pass, index)) {
+    brolly_emitter_t emitter = {.target = &state->program->target,
+                                .list = &state->emitted,
+                                .counters = state->counters,
+                                .scratch = address_of(pass, &state->scratch_blocks[index])};
+    BROLLY_TRY(state->program->steps[index].primitive->emit(&emitter, &state->steps[index].call));
+    fit(pass, &state->scratch_blocks[index], (int64_t)emitter.scratch_bytes);
+  }
+  return commit(pass, index);
+}
+
+static brolly_status_t emit_marked_steps(pass_t* pass) {
+  uint64_t* marks = pass->state->to_emit;
+  int32_t end = pass->steps.end;
+  for (int32_t index = brolly_take_mark(marks, pass->steps.first, end); index < end;
+       index = brolly_take_mark(marks, index + 1, end)) {
+    const brolly_step_t* step = &pass->state->program->steps[index];
+    brolly_status_t status = step->on_host ? NULL : emit_step(pass, index);
+    if (status) return brolly_status_prefix(status, "%s", step->node->name);
+  }
+  return NULL;
+}
+
+static brolly_status_t replan(pass_t* pass) {
+  brolly_state_t* state = pass->state;
+  brolly_segment_state_t* segment = pass->segment;
+  brolly_device_t* device = state->program->device;
+  int64_t bytes =
+      brolly_plan_memory(state->program, pass->steps, state->value_blocks, state->scratch_blocks);
+  if (bytes == BROLLY_NONE) {
+    return brolly_error(BROLLY_OUT_OF_MEMORY, "out of memory: the activations are too large");
+  }
+  if (bytes <= segment->arena_bytes) return NULL;
+  if (segment->arena) BROLLY_TRY(brolly_state_settle(state));
+  brolly_direct_free(device, BROLLY_MEMORY_DEVICE, segment->arena);
+  segment->arena = NULL;
+  segment->arena_bytes = 0;
+  BROLLY_TRY(brolly_status_prefix(
+      brolly_direct_allocate(device, BROLLY_MEMORY_DEVICE, (size_t)bytes, &segment->arena),
+      "allocating %" PRId64 " MiB of activations (a shorter input or smaller batch needs less)",
+      bytes >> 20));
+  segment->arena_bytes = bytes;
+  return NULL;
+}
+
+brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
+  pass_t pass = {state, state->program->segments[segment], &state->segments[segment]};
+  state->changed_count = 0;
+  if (!pass.segment->list_is_valid) start_appending(&pass, pass.steps.first, 0);
+  BROLLY_TRY(emit_marked_steps(&pass));
+  while (pass.outgrown) {
+    BROLLY_TRY(replan(&pass));
+    pass.outgrown = false;
+    start_appending(&pass, pass.steps.first, 0);
+    BROLLY_TRY(emit_marked_steps(&pass));
+  }
+  pass.segment->list_is_valid = true;
+
+  const brolly_launch_list_t* list = &pass.segment->list;
+  bool changes_are_listed = !pass.appending && state->changed_count <= BROLLY_MAX_CHANGED_LAUNCHES;
+  return brolly_replay_run(pass.segment->replay, state->request->queue, list->launches, list->count,
+                           changes_are_listed ? state->changed : NULL,
+                           changes_are_listed ? state->changed_count : 0);
+}

@@ -1,0 +1,107 @@
+#include "src/plan/program.h"
+
+#include "src/base/checked.h"
+
+static brolly_status_t allocate_arrays(brolly_program_t* program) {
+  brolly_graph_t* graph = program->graph;
+  size_t steps = 0;
+  size_t fetches = 0;
+  BROLLY_FOR_NODES(node, graph) {
+    ++steps;
+    fetches += node->op == BROLLY_OP_FETCH;
+  }
+  program->steps = brolly_graph_allocate(graph, steps, sizeof(*program->steps));
+  program->usages = brolly_graph_allocate(graph, graph->value_count, sizeof(*program->usages));
+  program->segments = brolly_graph_allocate(graph, fetches + 1, sizeof(*program->segments));
+  program->fetches = brolly_graph_allocate(graph, fetches, sizeof(*program->fetches));
+  bool allocated = program->steps && program->usages && program->segments && program->fetches;
+  return allocated ? NULL : brolly_out_of_host_memory();
+}
+
+static brolly_status_t introduce(brolly_program_t* program, const brolly_value_t* value,
+                                 int32_t producer) {
+  brolly_usage_info_t* usage = &program->usages[value->index];
+  *usage = (brolly_usage_info_t){
+      .value = value,
+      .readers = brolly_graph_allocate(program->graph, value->uses, sizeof(brolly_reader_t)),
+      .producer = producer,
+      .last_step = producer,
+      .input_index = BROLLY_NONE,
+      .may_have_row_stride = true,
+  };
+  return usage->readers ? NULL : brolly_out_of_host_memory();
+}
+
+static brolly_status_t add_reader(brolly_program_t* program, int32_t index, int slot) {
+  const brolly_step_t* step = &program->steps[index];
+  const brolly_value_t* value = step->node->inputs[slot];
+  brolly_usage_info_t* usage = &program->usages[value->index];
+  if (!usage->value) BROLLY_TRY(introduce(program, value, BROLLY_NONE));
+  brolly_role_t role = brolly_input_role(step->node, slot);
+  usage->readers[usage->reader_count++] = (brolly_reader_t){index, role};
+  if (role == BROLLY_ROLE_SHAPE) return NULL;
+  usage->last_step = index;
+  usage->may_have_row_stride &= role == BROLLY_ROLE_ROWS;
+  usage->device_readers += !step->on_host && !value->on_host;
+  return NULL;
+}
+
+static brolly_status_t add_step(brolly_program_t* program, const brolly_node_t* node) {
+  int32_t index = program->step_count++;
+  if (node->op == BROLLY_OP_FETCH) {
+    program->fetches[program->fetch_count++] = index;
+    int32_t source =
+        node->inputs[0]->producer ? program->usages[node->inputs[0]->index].producer : BROLLY_NONE;
+    if (source >= program->segments[program->segment_count - 1].first) {
+      program->segments[program->segment_count++].first = index;
+    }
+  }
+  program->segments[program->segment_count - 1].end = index + 1;
+  program->steps[index] = (brolly_step_t){.node = node,
+                                          .primitive = brolly_primitive(node->op),
+                                          .segment = program->segment_count - 1,
+                                          .first_to_expire = BROLLY_NONE,
+                                          .on_host = node->outputs[0]->on_host};
+  for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
+    if (node->inputs[slot]) BROLLY_TRY(add_reader(program, index, slot));
+  }
+  for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS; ++slot) {
+    if (node->outputs[slot]) BROLLY_TRY(introduce(program, node->outputs[slot], index));
+  }
+  return NULL;
+}
+
+// Backwards, so that a view's life is final before it extends that of its source.
+static void find_lifetimes(brolly_program_t* program) {
+  for (int32_t index = program->step_count - 1; index >= 0; --index) {
+    const brolly_step_t* step = &program->steps[index];
+    if (step->on_host) continue;
+    for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
+      brolly_usage_info_t* usage = &program->usages[step->node->outputs[slot]->index];
+      brolly_step_t* last = &program->steps[usage->last_step];
+      // A value that a later segment reads stays for good: that segment has other memory.
+      if (last->segment != step->segment) continue;
+      usage->next_to_expire = last->first_to_expire;
+      last->first_to_expire = usage->value->index;
+    }
+    if (!step->primitive->view || step->node->outputs[0]->is_output) continue;
+    int32_t view_ends = program->usages[step->node->outputs[0]->index].last_step;
+    for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && step->node->inputs[slot]; ++slot) {
+      brolly_usage_info_t* source = &program->usages[step->node->inputs[slot]->index];
+      source->last_step = (int32_t)brolly_max(source->last_step, view_ends);
+    }
+  }
+}
+
+brolly_status_t brolly_program_analyse(brolly_program_t* program) {
+  const brolly_graph_t* graph = program->graph;
+  BROLLY_TRY(allocate_arrays(program));
+  program->segment_count = 1;
+  for (size_t index = 0; index < graph->input_count; ++index) {
+    BROLLY_TRY(introduce(program, graph->inputs[index], BROLLY_NONE));
+    program->usages[graph->inputs[index]->index].input_index = (int32_t)index;
+  }
+  BROLLY_FOR_NODES(node, graph) BROLLY_TRY(add_step(program, node));
+  find_lifetimes(program);
+  return NULL;
+}

@@ -1,0 +1,64 @@
+// What all runs of a model share and none changes: the nodes as an array of steps, who reads each
+// value and until when, and the weights on the device.
+#ifndef BROLLY_PLAN_PROGRAM_H_
+#define BROLLY_PLAN_PROGRAM_H_
+
+#include "brolly/device.h"
+#include "src/prims/primitive.h"
+
+#define BROLLY_NONE (-1)
+
+typedef struct brolly_reader_t {
+  int32_t step;
+  brolly_role_t role;
+} brolly_reader_t;
+
+typedef struct brolly_usage_info_t {
+  const brolly_value_t* value;  // NULL if no step touches it
+  brolly_reader_t* readers;
+  int32_t reader_count;
+  int32_t device_readers;  // those whose kernels read it
+  int32_t producer;        // a step, or BROLLY_NONE
+  int32_t last_step;       // that needs its memory, also through a view
+  int32_t next_to_expire;  // the next value with that last step, or BROLLY_NONE
+  int32_t input_index;     // among the graph's inputs, or BROLLY_NONE
+  bool may_have_row_stride;
+  void* constant_address;
+} brolly_usage_info_t;
+
+typedef struct brolly_step_t {
+  const brolly_node_t* node;
+  const brolly_primitive_t* primitive;
+  int32_t segment;
+  int32_t first_to_expire;  // a value whose last step this is, or BROLLY_NONE
+  bool on_host;
+} brolly_step_t;
+
+// Steps whose shapes are all known before any of them runs. Most models have one segment; another
+// starts where a shape depends on what a kernel computed.
+typedef struct brolly_segment_t {
+  int32_t first;
+  int32_t end;
+} brolly_segment_t;
+
+typedef struct brolly_program_t {
+  brolly_graph_t* graph;  // owns the arrays below
+  brolly_device_t* device;
+  brolly_target_t target;
+  brolly_step_t* steps;
+  int32_t step_count;
+  brolly_usage_info_t* usages;  // by value index
+  brolly_segment_t* segments;
+  int32_t segment_count;
+  int32_t* fetches;  // the steps that read the device's memory, and so run every time
+  int32_t fetch_count;
+  void* weight_memory;
+} brolly_program_t;
+
+// Fills in a program whose graph has been placed; all but the weights.
+brolly_status_t brolly_program_analyse(brolly_program_t* program);
+
+// Reads, uploads and packs the weights, and waits for that.
+brolly_status_t brolly_program_load_weights(brolly_program_t* program);
+
+#endif  // BROLLY_PLAN_PROGRAM_H_

@@ -1,0 +1,109 @@
+// What a run needs for itself. It outlives the run, and the next one redoes only the steps whose
+// inputs have changed in shape, address or, on the host, value.
+#ifndef BROLLY_PLAN_STATE_H_
+#define BROLLY_PLAN_STATE_H_
+
+#include "src/plan/memory.h"
+#include "src/plan/model.h"
+#include "src/runtime/replay.h"
+
+#define BROLLY_MAX_CHANGED_LAUNCHES 256
+
+// Holds an input that came in host memory.
+typedef struct brolly_staged_input_t {
+  void* memory;
+  brolly_block_t block;
+  brolly_memory_kind_t kind;
+} brolly_staged_input_t;
+
+typedef struct brolly_step_state_t {
+  brolly_call_t call;
+  uint32_t first_launch;
+  uint32_t launch_count;
+  void* host_memory;  // for the result of a step on the host
+  size_t host_capacity;
+} brolly_step_state_t;
+
+typedef struct brolly_segment_state_t {
+  void* arena;
+  int64_t arena_bytes;
+  brolly_launch_list_t list;
+  bool list_is_valid;
+  brolly_replay_t* replay;
+} brolly_segment_state_t;
+
+typedef struct brolly_state_t {
+  const brolly_program_t* program;
+  brolly_arena_t arrays;
+  brolly_tensor_t* tensors;  // by value index
+  brolly_block_t* value_blocks;
+  brolly_step_state_t* steps;
+  brolly_block_t* scratch_blocks;
+  brolly_segment_state_t* segments;
+  brolly_staged_input_t* staged_inputs;
+
+  // A bit for each step that has to work out its shapes, or its launches, again.
+  uint64_t* to_infer;
+  uint64_t* to_emit;
+  brolly_launch_list_t emitted;  // by one step
+  // The launches of the current segment that differ from the last run's, as far as they fit.
+  uint32_t changed[BROLLY_MAX_CHANGED_LAUNCHES];
+  size_t changed_count;
+
+  uint32_t* counters;
+  brolly_fault_t* fault;
+  brolly_fault_t host_fault;
+
+  const brolly_run_request_t* request;  // during a submission
+  // Whether an earlier run, on the request's queue, may still use the state's device memory.
+  bool in_flight;
+  // Whether the latest run's kernels read an input from the state's host memory.
+  bool reads_host_memory;
+} brolly_state_t;
+
+// state.c. A state that failed to initialise must be released too.
+brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_program_t* program,
+                                        brolly_queue_t* queue);
+void brolly_state_release(brolly_state_t* state);
+
+// Has the next run start from nothing, after one that stopped half way.
+void brolly_state_invalidate(brolly_state_t* state);
+
+// Call before freeing device memory.
+brolly_status_t brolly_state_settle(brolly_state_t* state);
+
+// Turns a recorded fault into an error, and clears it.
+brolly_status_t brolly_state_take_fault(const brolly_state_t* state, brolly_fault_t* fault);
+
+// Tell the readers of a value.
+void brolly_state_shape_changed(brolly_state_t* state, const brolly_value_t* value);
+void brolly_state_address_changed(brolly_state_t* state, const brolly_value_t* value);
+
+// bind.c
+brolly_status_t brolly_state_bind_inputs(brolly_state_t* state);
+brolly_status_t brolly_state_bind_outputs(brolly_state_t* state, int32_t segment);
+
+// infer.c: shapes, and values on the host.
+brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment);
+
+// launch.c: addresses and launches.
+brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment);
+
+static inline void brolly_mark(uint64_t* bits, int32_t step) {
+  bits[step / 64] |= UINT64_C(1) << (step % 64);
+}
+
+// Clears and returns the first mark in [from, end); `end` if there is none.
+static inline int32_t brolly_take_mark(uint64_t* bits, int32_t from, int32_t end) {
+  for (; from < end; from = (from | 63) + 1) {
+    uint64_t word = bits[from / 64] >> (from % 64);
+    if (!word) continue;
+    int32_t step = from + __builtin_ctzll(word);
+    if (step >= end) break;
+    bits[step / 64] &= ~(UINT64_C(1) << (step % 64));
+    return step;
+  }
+  return end;
+}
+
+#endif  // BROLLY_PLAN_STATE_H_

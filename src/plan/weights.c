@@ -1,0 +1,261 @@
+// Brings the constants into one block of device memory. Plain ones go straight to their place.
+// Matrices pass through a staging area, in runs of rows, into their family's packed layout.
+#include <stdlib.h>
+
+#include "src/base/checked.h"
+#include "src/base/counters.h"
+#include "src/graph/weight_file.h"
+#include "src/plan/program.h"
+#include "src/prims/product_family.h"
+#include "src/runtime/direct.h"
+
+// A GPU needs large batches for its line rate; the CPU is quickest when they stay in its cache.
+#define GPU_STAGING_BYTES (INT64_C(96) << 20)
+#define CPU_STAGING_BYTES (INT64_C(16) << 20)
+#define MAX_RANGES 512
+// Values, scales and zero points, of gate and up.
+#define RANGES_IN_RUN 6
+#define RUN_PADDING ((int64_t)RANGES_IN_RUN * BROLLY_ALIGNMENT)
+
+// A plain constant or a matrix.
+typedef struct item_t {
+  const brolly_value_t* value;  // of a matrix, its first part's values
+  brolly_weight_t* weight;
+  int64_t bytes;  // on the device
+} item_t;
+
+typedef struct loader_t {
+  brolly_program_t* program;
+  brolly_queue_t* queue;
+  item_t* items;
+  size_t item_count;
+  void* staging;
+  int64_t staging_bytes;
+
+  // The batch being put together. Each range holds a reference to its file.
+  int64_t staged;
+  brolly_file_range_t ranges[MAX_RANGES];
+  size_t range_count;
+  brolly_launch_list_t packs;
+} loader_t;
+
+static int64_t aligned(int64_t bytes) {
+  return brolly_ceil_div(bytes, BROLLY_ALIGNMENT) * BROLLY_ALIGNMENT;
+}
+
+static int64_t bytes_of(const brolly_value_t* value) {
+  return value ? (int64_t)value->constant.bytes : 0;
+}
+
+static int64_t source_bytes(const brolly_weight_part_t* part) {
+  return bytes_of(part->values) + bytes_of(part->scales) + bytes_of(part->zero_points);
+}
+
+// What a row takes in the staging area, together with its twin in a gated matrix.
+static int64_t staged_row_bytes(const brolly_weight_t* weight) {
+  return source_bytes(&weight->parts[0]) / weight->parts[0].rows * (weight->format.gated ? 2 : 1);
+}
+
+// A transposed matrix has no runs of rows in its file, so it is staged whole.
+static int64_t shortest_run(const brolly_weight_t* weight, int64_t rows_left) {
+  return weight->transposed ? rows_left : brolly_min(rows_left, BROLLY_PACK_ROW_ALIGNMENT);
+}
+
+static int compare_places(const void* file_a, uint64_t offset_a, const void* file_b,
+                          uint64_t offset_b) {
+  if (file_a != file_b) return (uintptr_t)file_a < (uintptr_t)file_b ? -1 : 1;
+  return (offset_a > offset_b) - (offset_a < offset_b);
+}
+
+static int compare_items(const void* a, const void* b) {
+  const brolly_constant_t* left = &((const item_t*)a)->value->constant;
+  const brolly_constant_t* right = &((const item_t*)b)->value->constant;
+  return compare_places(left->file, left->offset, right->file, right->offset);
+}
+
+static int compare_ranges(const void* a, const void* b) {
+  const brolly_file_range_t* left = a;
+  const brolly_file_range_t* right = b;
+  return compare_places(left->file, left->offset, right->file, right->offset);
+}
+
+static brolly_status_t check_file(const brolly_value_t* value) {
+  brolly_file_t* file;
+  return value && value->constant.file ? brolly_weight_file_open(value, &file) : NULL;
+}
+
+// Lists what to load, and finds any bad file before memory is spent.
+static brolly_status_t collect_items(loader_t* loader) {
+  const brolly_program_t* program = loader->program;
+  for (int32_t index = 0; index < program->graph->value_count; ++index) {
+    const brolly_value_t* value = program->usages[index].value;
+    if (!value || !value->is_constant || value->on_host) continue;
+    BROLLY_TRY(check_file(value));
+    loader->items[loader->item_count++] = (item_t){value, NULL, aligned(bytes_of(value))};
+  }
+  BROLLY_FOR_NODES(node, program->graph) {
+    brolly_weight_t* weight = node->weight;
+    if (!weight || weight->family) continue;
+    for (int part = 0; part < weight->part_count; ++part) {
+      BROLLY_TRY(check_file(weight->parts[part].values));
+      BROLLY_TRY(check_file(weight->parts[part].scales));
+      BROLLY_TRY(check_file(weight->parts[part].zero_points));
+    }
+    weight->family = brolly_choose_product_family(&program->target, &weight->format);
+    int64_t bytes = weight->family->packed_bytes(&program->target, &weight->format);
+    loader->items[loader->item_count++] = (item_t){weight->parts[0].values, weight, aligned(bytes)};
+  }
+  qsort(loader->items, loader->item_count, sizeof(item_t), compare_items);
+  return NULL;
+}
+
+static brolly_status_t allocate_memory(loader_t* loader) {
+  brolly_program_t* program = loader->program;
+  size_t total = BROLLY_ALIGNMENT;
+  int64_t all_staged = 0;
+  int64_t enough =
+      program->target.kind == BROLLY_TARGET_CPU ? CPU_STAGING_BYTES : GPU_STAGING_BYTES;
+  for (size_t index = 0; index < loader->item_count; ++index) {
+    const brolly_weight_t* weight = loader->items[index].weight;
+    if (!brolly_checked_add(total, (size_t)loader->items[index].bytes, &total)) {
+      return brolly_error(BROLLY_OUT_OF_MEMORY, "out of memory: the weights are too large");
+    }
+    for (int part = 0; weight && part < weight->part_count; ++part) {
+      int64_t run = shortest_run(weight, weight->parts[part].rows);
+      enough = brolly_max(enough, run * staged_row_bytes(weight) + RUN_PADDING);
+      all_staged =
+          brolly_min(all_staged + source_bytes(&weight->parts[part]) + RUN_PADDING, INT64_MAX / 2);
+    }
+  }
+  brolly_status_t status =
+      brolly_direct_allocate(program->device, BROLLY_MEMORY_DEVICE, total, &program->weight_memory);
+  loader->staging_bytes = brolly_min(enough, all_staged);
+  if (!status && loader->staging_bytes) {
+    status = brolly_direct_allocate(program->device, BROLLY_MEMORY_DEVICE,
+                                    (size_t)loader->staging_bytes, &loader->staging);
+  }
+  return brolly_status_prefix(status, "loading %zu MiB of weights", total >> 20);
+}
+
+static void clear_batch(loader_t* loader) {
+  for (size_t index = 0; index < loader->range_count; ++index) {
+    brolly_file_release(loader->ranges[index].file);
+  }
+  loader->range_count = 0;
+  loader->packs.count = 0;
+  loader->staged = 0;
+}
+
+// The queue's order protects the staging area, so the next batch is read while this one is packed.
+static brolly_status_t flush(loader_t* loader) {
+  qsort(loader->ranges, loader->range_count, sizeof(*loader->ranges), compare_ranges);
+  BROLLY_TRY(
+      brolly_status_prefix(brolly_direct_read(loader->queue, loader->ranges, loader->range_count),
+                           "reading the weight file"));
+  BROLLY_TRY(brolly_direct_launch(loader->queue, loader->packs.launches, loader->packs.count));
+  clear_batch(loader);
+  return NULL;
+}
+
+static brolly_status_t transfer(loader_t* loader, const brolly_value_t* value, int64_t offset,
+                                int64_t bytes, void* target) {
+  const brolly_constant_t* constant = &value->constant;
+  brolly_count(BROLLY_COUNTER_WEIGHT_BYTES_LOADED, (uint64_t)bytes);
+  if (!constant->file) {
+    return brolly_direct_copy(loader->queue, BROLLY_HOST_TO_DEVICE, target,
+                              brolly_offset(constant->data, offset), (size_t)bytes);
+  }
+  brolly_file_t* file;
+  BROLLY_TRY(brolly_weight_file_open(value, &file));
+  brolly_file_retain(file);
+  loader->ranges[loader->range_count++] =
+      (brolly_file_range_t){file, constant->offset + (uint64_t)offset, (uint64_t)bytes, target};
+  return NULL;
+}
+
+static brolly_status_t stage_rows(loader_t* loader, const brolly_weight_part_t* part, int64_t first,
+                                  int64_t count, brolly_weight_rows_t* out_rows) {
+  const brolly_value_t* sources[] = {part->values, part->scales, part->zero_points};
+  void* targets[BROLLY_COUNT_OF(sources)] = {0};
+  for (size_t index = 0; index < BROLLY_COUNT_OF(sources); ++index) {
+    if (!sources[index]) continue;
+    int64_t row_bytes = bytes_of(sources[index]) / part->rows;
+    targets[index] = brolly_offset(loader->staging, loader->staged);
+    loader->staged += aligned(count * row_bytes);
+    BROLLY_TRY(
+        transfer(loader, sources[index], first * row_bytes, count * row_bytes, targets[index]));
+  }
+  *out_rows = (brolly_weight_rows_t){targets[0], targets[1], targets[2]};
+  return NULL;
+}
+
+// How many of the rows left the batch has room for; 0 if it is full.
+static int64_t next_run(const loader_t* loader, const brolly_weight_t* weight, int64_t rows_left) {
+  int64_t room = (loader->staging_bytes - loader->staged - RUN_PADDING) / staged_row_bytes(weight);
+  if (loader->range_count + RANGES_IN_RUN > MAX_RANGES) return 0;
+  if (room < shortest_run(weight, rows_left)) return 0;
+  return room >= rows_left ? rows_left : room - room % BROLLY_PACK_ROW_ALIGNMENT;
+}
+
+static brolly_status_t load_part(loader_t* loader, const brolly_weight_t* weight,
+                                 const brolly_weight_part_t* part, int32_t first_row) {
+  brolly_emitter_t emitter = {.target = &loader->program->target, .list = &loader->packs};
+  for (int64_t done = 0; done < part->rows;) {
+    if (next_run(loader, weight, part->rows - done) == 0) BROLLY_TRY(flush(loader));
+    int64_t count = next_run(loader, weight, part->rows - done);
+    brolly_pack_t pack = {.format = weight->format,
+                          .packed = weight->packed,
+                          .row_stride = weight->transposed ? 1 : weight->format.k,
+                          .column_stride = weight->transposed ? part->rows : 1,
+                          .first_row = first_row + (int32_t)done,
+                          .row_count = (int32_t)count};
+    for (int side = 0; side <= weight->format.gated; ++side) {
+      BROLLY_TRY(stage_rows(loader, part + side, done, count, &pack.source[side]));
+    }
+    BROLLY_TRY(weight->family->emit_pack(&emitter, &pack));
+    done += count;
+  }
+  return NULL;
+}
+
+static brolly_status_t load_item(loader_t* loader, const item_t* item, void* address) {
+  brolly_weight_t* weight = item->weight;
+  if (!weight) {
+    loader->program->usages[item->value->index].constant_address = address;
+    if (loader->range_count == MAX_RANGES) BROLLY_TRY(flush(loader));
+    return transfer(loader, item->value, 0, bytes_of(item->value), address);
+  }
+  weight->packed = address;
+  const brolly_weight_part_t* part = weight->parts;
+  for (int32_t row = 0; row < weight->format.n; row += part->rows, ++part) {
+    BROLLY_TRY(load_part(loader, weight, part, row));
+  }
+  return NULL;
+}
+
+static brolly_status_t load(loader_t* loader) {
+  BROLLY_TRY(collect_items(loader));
+  if (loader->item_count == 0) return NULL;
+  BROLLY_TRY(allocate_memory(loader));
+  BROLLY_TRY(brolly_queue_create(loader->program->device, NULL, &loader->queue));
+  void* address = loader->program->weight_memory;
+  for (size_t index = 0; index < loader->item_count; ++index) {
+    BROLLY_TRY(load_item(loader, &loader->items[index], address));
+    address = brolly_offset(address, loader->items[index].bytes);
+  }
+  return flush(loader);
+}
+
+brolly_status_t brolly_program_load_weights(brolly_program_t* program) {
+  size_t most_items = (size_t)program->graph->value_count + (size_t)program->step_count;
+  loader_t loader = {.program = program, .items = calloc(most_items + 1, sizeof(item_t))};
+  brolly_status_t status = loader.items ? load(&loader) : brolly_out_of_host_memory();
+  if (loader.queue) status = brolly_status_join(status, brolly_direct_finish(loader.queue));
+  brolly_queue_release(loader.queue);
+  clear_batch(&loader);
+  brolly_direct_free(program->device, BROLLY_MEMORY_DEVICE, loader.staging);
+  free(loader.packs.launches);
+  free(loader.items);
+  brolly_weight_files_close(program->graph);
+  return status;
+}

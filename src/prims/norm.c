@@ -1,0 +1,82 @@
+// RMS norm over the last axis, alone or of a sum.
+#include "src/prims/simple.h"
+
+// From this width on, a block shares a row.
+#define WIDE_ROW 1024
+
+static brolly_status_t check_weight(const brolly_tensor_t* weight, const brolly_shape_t* shape) {
+  if (!weight) return NULL;
+  int64_t width = brolly_shape_last(shape);
+  if (weight->count == width && brolly_shape_last(&weight->shape) == width) return NULL;
+  return brolly_error(BROLLY_INVALID_ARGUMENT,
+                      "a scale of shape %s does not fit an input of shape %s",
+                      BROLLY_SHAPE_TEXT(&weight->shape), BROLLY_SHAPE_TEXT(shape));
+}
+
+static brolly_status_t infer(const brolly_call_t* call) {
+  const brolly_tensor_t* skip = call->inputs[BROLLY_NORM_SKIP];
+  brolly_shape_t* shape = &call->outputs[0]->shape;
+  *shape = call->inputs[BROLLY_NORM_X]->shape;
+  BROLLY_TRY(check_weight(call->inputs[BROLLY_NORM_INNER_WEIGHT], shape));
+  if (skip) {
+    BROLLY_TRY(brolly_shape_broadcast(shape, &skip->shape, shape));
+    call->outputs[1]->shape = *shape;
+  }
+  return check_weight(call->inputs[BROLLY_NORM_WEIGHT], shape);
+}
+
+static brolly_operand_t operand(const brolly_tensor_t* tensor) {
+  return tensor ? (brolly_operand_t){tensor->data, tensor->type} : (brolly_operand_t){0};
+}
+
+static brolly_norm_t plain_norm(const brolly_tensor_t* x, const brolly_tensor_t* weight,
+                                float epsilon, const brolly_tensor_t* y) {
+  return (brolly_norm_t){.x = operand(x),
+                         .weight = operand(weight),
+                         .y = operand(y),
+                         .width = weight->count,
+                         .epsilon = epsilon};
+}
+
+static brolly_status_t launch(brolly_emitter_t* emitter, brolly_norm_t norm, int64_t count) {
+  bool wide = norm.width >= WIDE_ROW;
+  brolly_item_kernel_t kernel = {
+      BROLLY_KERNEL_cpu_norm, wide ? BROLLY_KERNEL_norm_by_block : BROLLY_KERNEL_norm_by_wave,
+      .gpu_threads = wide ? BROLLY_SIMPLE_THREADS : emitter->target->wave_size,
+      .items = count / norm.width, .elements = norm.width};
+  return brolly_emit_items(emitter, kernel, &norm, sizeof(norm));
+}
+
+// The kernel does not broadcast, so such a sum is made by launches of its own.
+static brolly_status_t emit_broadcast_sum(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  const brolly_tensor_t* x = call->inputs[BROLLY_NORM_X];
+  const brolly_tensor_t* weight = call->inputs[BROLLY_NORM_INNER_WEIGHT];
+  brolly_tensor_t addend = *x;
+  if (weight) {
+    addend.type = BROLLY_TYPE_F32;
+    BROLLY_TRY(brolly_emitter_scratch(emitter, x->count, sizeof(float), &addend.data));
+    float epsilon = call->node->params.norm.inner_epsilon;
+    BROLLY_TRY(launch(emitter, plain_norm(x, weight, epsilon, &addend), x->count));
+  }
+  return brolly_emit_add(emitter, &addend, call->inputs[BROLLY_NORM_SKIP], call->outputs[1]);
+}
+
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  const brolly_norm_params_t* params = &call->node->params.norm;
+  const brolly_tensor_t* x = call->inputs[BROLLY_NORM_X];
+  const brolly_tensor_t* skip = call->inputs[BROLLY_NORM_SKIP];
+  const brolly_tensor_t* y = call->outputs[0];
+  brolly_norm_t norm = plain_norm(x, call->inputs[BROLLY_NORM_WEIGHT], params->epsilon, y);
+  if (skip && (x->count != y->count || skip->count != y->count)) {
+    BROLLY_TRY(emit_broadcast_sum(emitter, call));
+    norm.x = operand(call->outputs[1]);
+  } else if (skip) {
+    norm.inner_weight = operand(call->inputs[BROLLY_NORM_INNER_WEIGHT]);
+    norm.inner_epsilon = params->inner_epsilon;
+    norm.skip = operand(skip);
+    norm.sum = operand(call->outputs[1]);
+  }
+  return launch(emitter, norm, y->count);
+}
+
+const brolly_primitive_t brolly_primitive_norm = {.infer = infer, .emit = emit};

@@ -1,0 +1,66 @@
+// Rotary embedding outside attention.
+#include "src/prims/simple.h"
+
+// All but the addresses.
+static brolly_status_t describe(const brolly_call_t* call, brolly_rotary_t* rotary) {
+  const brolly_rotary_params_t* params = &call->node->params.rotary;
+  const brolly_shape_t* x = &call->inputs[BROLLY_ROTARY_X]->shape;
+  const brolly_shape_t* table = &call->inputs[BROLLY_ROTARY_COS]->shape;
+  const brolly_tensor_t* positions = call->inputs[BROLLY_ROTARY_POSITIONS];
+  *rotary = (brolly_rotary_t){.interleaved = params->interleaved, .heads_first = x->rank == 4};
+  if (x->rank != 3 && x->rank != 4) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT,
+                        "the input has shape %s, but must have 3 or 4 axes", BROLLY_SHAPE_TEXT(x));
+  }
+  if (table->rank != 2 || table->dims[0] == 0 || table->dims[1] == 0) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT, "cos_cache has shape %s, but must be a matrix",
+                        BROLLY_SHAPE_TEXT(table));
+  }
+  BROLLY_TRY(brolly_expect_shape(call->inputs[BROLLY_ROTARY_SIN], "sin_cache", *table));
+  rotary->table_rows = table->dims[0];
+  rotary->width = 2 * table->dims[1];
+  rotary->tokens = x->dims[x->rank - 2];
+  if (rotary->heads_first) {
+    rotary->heads = x->dims[1];
+    rotary->head_size = x->dims[3];
+  } else {
+    rotary->heads = params->width ? params->heads : x->dims[2] / rotary->width;
+    rotary->head_size = params->width ? x->dims[2] / params->heads : rotary->width;
+  }
+  if ((!rotary->heads_first && rotary->heads * rotary->head_size != x->dims[2]) ||
+      rotary->width > rotary->head_size ||
+      rotary->width != (params->width ? params->width : rotary->head_size)) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT,
+                        "an input of shape %s and a cos_cache of shape %s contradict num_heads %d "
+                        "and rotary_embedding_dim %d",
+                        BROLLY_SHAPE_TEXT(x), BROLLY_SHAPE_TEXT(table), params->heads,
+                        params->width);
+  }
+  rotary->positions_count_up = positions->count == 1 && positions->shape.rank < 2;
+  if (rotary->positions_count_up) return NULL;
+  return brolly_expect_shape(positions, "position_ids",
+                             (brolly_shape_t){2, {x->dims[0], rotary->tokens}});
+}
+
+static brolly_status_t infer(const brolly_call_t* call) {
+  brolly_rotary_t rotary;
+  BROLLY_TRY(describe(call, &rotary));
+  return brolly_infer_same_shape(call);
+}
+
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  brolly_rotary_t rotary;
+  BROLLY_TRY(describe(call, &rotary));
+  rotary.x = call->inputs[BROLLY_ROTARY_X]->data;
+  rotary.positions = call->inputs[BROLLY_ROTARY_POSITIONS]->data;
+  rotary.cos = call->inputs[BROLLY_ROTARY_COS]->data;
+  rotary.sin = call->inputs[BROLLY_ROTARY_SIN]->data;
+  rotary.y = call->outputs[0]->data;
+  rotary.type = call->outputs[0]->type;
+  rotary.fault = call->fault;
+  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_rotary, BROLLY_KERNEL_rotary,
+                                 .items = call->outputs[0]->count};
+  return brolly_emit_items(emitter, kernel, &rotary, sizeof(rotary));
+}
+
+const brolly_primitive_t brolly_primitive_rotary = {.infer = infer, .emit = emit};

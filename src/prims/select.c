@@ -1,0 +1,32 @@
+// One of two whole tensors, by a condition that the host knows.
+#include "src/prims/simple.h"
+
+static brolly_role_t role(const brolly_node_t* node, int slot) {
+  (void)node;
+  return slot == 0 ? BROLLY_ROLE_HOST : BROLLY_ROLE_DATA;
+}
+
+static const brolly_tensor_t* chosen(const brolly_call_t* call) {
+  return call->inputs[*(const uint8_t*)call->inputs[0]->data ? 1 : 2];
+}
+
+static brolly_status_t infer(const brolly_call_t* call) {
+  if (call->inputs[0]->count != 1) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT, "the condition has shape %s, not one element",
+                        BROLLY_SHAPE_TEXT(&call->inputs[0]->shape));
+  }
+  call->outputs[0]->shape = chosen(call)->shape;
+  return NULL;
+}
+
+static bool view(const brolly_call_t* call, bool may_have_row_stride) {
+  (void)may_have_row_stride;
+  call->outputs[0]->data = chosen(call)->data;
+  return true;
+}
+
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  return brolly_emit_copy(emitter, chosen(call)->data, call->outputs[0]);
+}
+
+const brolly_primitive_t brolly_primitive_select = {role, infer, view, emit, .runs_on_host = true};

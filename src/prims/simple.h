@@ -1,0 +1,85 @@
+// What the simple primitives share, and what they offer to the others.
+#ifndef BROLLY_PRIMS_SIMPLE_H_
+#define BROLLY_PRIMS_SIMPLE_H_
+
+#include "src/prims/primitive.h"
+
+// A kernel of kernels/simple/, and how its items are shared out.
+typedef struct brolly_item_kernel_t {
+  brolly_kernel_id_t cpu;
+  brolly_kernel_id_t gpu;
+  int32_t gpu_threads;  // that share an item; 0 means one
+  int64_t items;
+  int64_t elements;  // that an item touches, roughly; 0 means one
+} brolly_item_kernel_t;
+
+// `arguments` starts with a brolly_work_t, which this fills in.
+brolly_status_t brolly_emit_items(brolly_emitter_t* emitter, brolly_item_kernel_t kernel,
+                                  void* arguments, size_t argument_bytes);
+
+static inline bool brolly_emits_for_cpu(const brolly_emitter_t* emitter) {
+  return emitter->target->kind == BROLLY_TARGET_CPU;
+}
+
+// NULL if the input is absent.
+static inline const void* brolly_input_data(const brolly_call_t* call, int slot) {
+  return call->inputs[slot] ? call->inputs[slot]->data : NULL;
+}
+
+// The largest unit in which the target can move bytes, given the bitwise or of all addresses and
+// that of all sizes and strides.
+int64_t brolly_unit_bytes(const brolly_emitter_t* emitter, uintptr_t addresses, int64_t sizes);
+
+// Appends an outer dimension, merging it into the last one if every stride continues that.
+void brolly_extend(brolly_extent_t* extent, int64_t dim, int operands, int64_t* const* strides,
+                   const int64_t* new_strides);
+
+// Strides in elements; zero along a dimension of one.
+void brolly_dense_strides(const brolly_shape_t* shape, int64_t* out_strides);
+
+// Roles for (x, an operand that is read on the host).
+brolly_role_t brolly_role_second_on_host(const brolly_node_t* node, int slot);
+
+// The shape rule that passes the first input's shape on.
+brolly_status_t brolly_infer_same_shape(const brolly_call_t* call);
+
+// An element of an int32 or int64 tensor on the host.
+int64_t brolly_host_integer(const brolly_tensor_t* tensor, int64_t index);
+
+// The axes that a host tensor lists, as bits. NULL lists none.
+brolly_status_t brolly_host_axes(const brolly_tensor_t* axes, int rank, uint32_t* out_mask);
+
+brolly_status_t brolly_rank_error(int64_t rank);
+
+// An error that names the operand unless the tensor is NULL or has this shape.
+brolly_status_t brolly_expect_shape(const brolly_tensor_t* tensor, const char* name,
+                                    brolly_shape_t shape);
+
+// Fills the dense `y`, of `shape`, from `x` with these strides in elements.
+brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,
+                                         const int64_t* strides, const brolly_shape_t* shape,
+                                         const brolly_tensor_t* y);
+brolly_status_t brolly_emit_copy(brolly_emitter_t* emitter, const void* x,
+                                 const brolly_tensor_t* y);
+
+// Indices [first, first + length) along one axis of a dense tensor.
+typedef struct brolly_window_t {
+  int axis;
+  int64_t first;
+  int64_t length;
+} brolly_window_t;
+
+bool brolly_view_window(const brolly_tensor_t* x, brolly_window_t window, bool may_have_row_stride,
+                        brolly_tensor_t* y);
+brolly_status_t brolly_emit_window(brolly_emitter_t* emitter, const brolly_tensor_t* x,
+                                   brolly_window_t window, const brolly_tensor_t* y);
+
+// y = a + b of any float types, with broadcasting.
+brolly_status_t brolly_emit_add(brolly_emitter_t* emitter, const brolly_tensor_t* a,
+                                const brolly_tensor_t* b, const brolly_tensor_t* y);
+
+// Runs the simple kernels, and no others, on the calling thread.
+extern const brolly_target_t brolly_host_target;
+void brolly_run_on_host(const brolly_launch_list_t* list);
+
+#endif  // BROLLY_PRIMS_SIMPLE_H_
