@@ -16,7 +16,9 @@ enum {
   BROLLY_UNIT_COLUMNS = 128,
   BROLLY_UNIT_PACK_THREADS = 256,
 
-  BROLLY_STREAM_WAVES = 8,
+  // Two blocks fill a multiprocessor for one token; for more, one block shares their activations.
+  BROLLY_SINGLE_WAVES = 8,
+  BROLLY_BATCH_WAVES = 16,
   BROLLY_STREAM_MAX_TOKENS = 8,
 
   // A panel is the tiles that one block of a tiled product takes: two for each of its 8 waves.
@@ -60,17 +62,19 @@ typedef struct brolly_unit_align_t {
   int64_t count;
 } brolly_unit_align_t;
 
-// A product of a few tokens, bound by streaming the weight.
+// A product of a few tokens, bound by streaming the weight. Its columns are split among blocks when
+// x does not fit shared memory; it then has no norm.
 typedef struct brolly_stream_product_t {
   brolly_product_t product;
   brolly_unit_layout_t layout;
+  float* partials;  // [splits][m][n, or gate then up], or NULL when there is one split
   int32_t tiles_per_block;
-  int32_t prefetch_units;  // that each wave brings into the L2 cache while it waits
+  int32_t units_per_split;
 } brolly_stream_product_t;
 
 // The bytes from one token's activations to the next in shared memory; the 16 spread the banks.
-BROLLY_INLINE int32_t brolly_stream_pitch(const brolly_unit_layout_t* layout) {
-  return layout->units * BROLLY_UNIT_COLUMNS * 2 + 16;
+BROLLY_INLINE int32_t brolly_stream_pitch(int32_t units) {
+  return units * BROLLY_UNIT_COLUMNS * 2 + 16;
 }
 
 // A product of many tokens, whose x is aligned to 16 bytes and needs no norm. A job is one panel,
@@ -78,7 +82,7 @@ BROLLY_INLINE int32_t brolly_stream_pitch(const brolly_unit_layout_t* layout) {
 typedef struct brolly_panel_product_t {
   brolly_product_t product;
   brolly_unit_layout_t layout;
-  float* partials;  // [splits][m][n, or gate then up], or NULL when there is one split
+  float* partials;  // as in brolly_stream_product_t
   int32_t panels;
   int32_t token_runs;
   int32_t units_per_split;

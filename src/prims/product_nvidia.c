@@ -7,9 +7,10 @@
 #include "src/prims/steps_portable.h"
 
 enum {
-  // What a kernel's static shared memory and the barriers of its stages can take.
+  // What a streaming kernel's static shared memory can take.
   SHARED_RESERVE = 2048,
-  PREFETCH_BYTES_PER_WAVE = 0,
+  // Loads in flight need the rest of the multiprocessor's memory as cache.
+  STREAM_SHARED_BYTES = 128 * 1024,
   MAX_SPLITS = 32,
 };
 
@@ -73,37 +74,67 @@ static brolly_status_t align_input(brolly_emitter_t* emitter, brolly_product_t* 
   return brolly_emit(emitter, BROLLY_KERNEL_unit_align, grid, &arguments, sizeof arguments);
 }
 
-static brolly_kernel_id_t stream_kernel(const brolly_weight_format_t* format) {
-  if (!format->bits) return BROLLY_KERNEL_stream_product_f16;
-  if (format->has_zero_points) {
-    return format->bits == 4 ? BROLLY_KERNEL_stream_product_q4_zeros
-                             : BROLLY_KERNEL_stream_product_q8_zeros;
+// NULL for one split.
+static brolly_status_t reserve_partials(brolly_emitter_t* emitter, const brolly_product_t* product,
+                                        int32_t splits, float** out_partials) {
+  void* partials = NULL;
+  if (splits > 1) {
+    int64_t width = (int64_t)product->format.n * (product->format.gated ? 2 : 1);
+    BROLLY_TRY(
+        brolly_emitter_scratch(emitter, splits * product->m * width, sizeof(float), &partials));
   }
-  return format->bits == 4 ? BROLLY_KERNEL_stream_product_q4 : BROLLY_KERNEL_stream_product_q8;
+  *out_partials = partials;
+  return NULL;
 }
 
-// False if the tokens are too many, or do not fit shared memory.
-static bool plan_stream(const brolly_target_t* target, brolly_stream_product_t* arguments,
-                        brolly_grid_t* out_grid) {
-  const brolly_product_t* product = &arguments->product;
-  if (product->m > BROLLY_STREAM_MAX_TOKENS) return false;
-  const brolly_unit_layout_t* layout = &arguments->layout;
-  int64_t row_bytes = (product->m + (product->norm_weight != NULL)) * brolly_stream_pitch(layout);
-  int64_t sum_bytes = product->m * 16 * (int64_t)sizeof(float);
-  int64_t room = target->max_shared_bytes - SHARED_RESERVE - row_bytes;
-  int64_t most_tiles = room / sum_bytes - BROLLY_STREAM_WAVES;
-  if (most_tiles < 1) return false;
-  int64_t rounds = brolly_max(2, brolly_ceil_div(layout->tiles, most_tiles * target->processors));
-  int64_t tiles = brolly_ceil_div(layout->tiles, rounds * target->processors);
-  if (tiles * layout->units > INT32_MAX / 2) return false;
-  arguments->tiles_per_block = (int32_t)tiles;
-  arguments->prefetch_units = PREFETCH_BYTES_PER_WAVE / layout->unit_bytes;
-  *out_grid = (brolly_grid_t){
-      .x = brolly_ceil_div(layout->tiles, tiles),
-      .threads = BROLLY_STREAM_WAVES * 32,
-      .shared_bytes = (int32_t)(row_bytes + (tiles + BROLLY_STREAM_WAVES) * sum_bytes),
+static brolly_kernel_id_t stream_kernel(const brolly_weight_format_t* format, bool single) {
+  static const brolly_kernel_id_t kernels[][2] = {
+      {BROLLY_KERNEL_batch_product_f16, BROLLY_KERNEL_single_product_f16},
+      {BROLLY_KERNEL_batch_product_q4, BROLLY_KERNEL_single_product_q4},
+      {BROLLY_KERNEL_batch_product_q4_zeros, BROLLY_KERNEL_single_product_q4_zeros},
+      {BROLLY_KERNEL_batch_product_q8, BROLLY_KERNEL_single_product_q8},
+      {BROLLY_KERNEL_batch_product_q8_zeros, BROLLY_KERNEL_single_product_q8_zeros},
   };
-  return true;
+  return kernels[format->bits ? format->bits / 2 - 1 + (format->has_zero_points != 0) : 0][single];
+}
+
+static brolly_status_t emit_stream(brolly_emitter_t* emitter, const brolly_product_t* product) {
+  const brolly_target_t* target = brolly_emitter_target(emitter);
+  brolly_stream_product_t arguments = {.product = *product, .layout = layout_of(&product->format)};
+  const brolly_unit_layout_t* layout = &arguments.layout;
+  int64_t sum_bytes = product->m * 16 * (int64_t)sizeof(float);
+  int64_t room = brolly_min(target->max_shared_bytes, STREAM_SHARED_BYTES) - SHARED_RESERVE;
+  int64_t row_room = room - (BROLLY_BATCH_WAVES + 4) * sum_bytes;
+  if ((product->m + 1) * brolly_stream_pitch(layout->units) > row_room) {
+    BROLLY_TRY(brolly_emit_product_norm(emitter, &arguments.product));
+  }
+  int64_t most_units =
+      (row_room / product->m - brolly_stream_pitch(0)) / (BROLLY_UNIT_COLUMNS * 2L);
+  arguments.units_per_split =
+      (int32_t)brolly_ceil_div(layout->units, brolly_ceil_div(layout->units, most_units));
+  int32_t splits = (int32_t)brolly_ceil_div(layout->units, arguments.units_per_split);
+  int64_t row_bytes = (product->m + (arguments.product.norm_weight != NULL)) *
+                      brolly_stream_pitch(arguments.units_per_split);
+
+  // Blocks fill every slot of the device. Were there fewer, dependent launch would put them
+  // wherever a slot comes free first: two on some multiprocessors, and none on others.
+  bool single = product->m == 1 && splits == 1;
+  int32_t waves = single ? BROLLY_SINGLE_WAVES : BROLLY_BATCH_WAVES;
+  int64_t slots = brolly_max(1, target->processors * (single ? 2 : 1) / splits);
+  int64_t most_tiles = (room - row_bytes) / sum_bytes - waves;
+  int64_t rounds = brolly_ceil_div(layout->tiles, most_tiles * slots);
+  arguments.tiles_per_block = (int32_t)brolly_ceil_div(layout->tiles, rounds * slots);
+  brolly_grid_t grid = {
+      .x = brolly_ceil_div(layout->tiles, arguments.tiles_per_block),
+      .y = splits,
+      .threads = waves * 32,
+      .shared_bytes = (int32_t)(row_bytes + (arguments.tiles_per_block + waves) * sum_bytes),
+  };
+  BROLLY_TRY(reserve_partials(emitter, product, splits, &arguments.partials));
+  BROLLY_TRY(brolly_emit(emitter, stream_kernel(&product->format, single), grid, &arguments,
+                         sizeof arguments));
+  if (splits == 1) return NULL;
+  return brolly_emit_product_finish(emitter, &arguments.product, arguments.partials, splits);
 }
 
 typedef struct panel_kernel_t {
@@ -207,13 +238,7 @@ static brolly_status_t emit_panels(brolly_emitter_t* emitter, const brolly_produ
   arguments.token_runs = (int32_t)token_runs;
   arguments.jobs = arguments.token_runs * arguments.panels * plan.splits;
   arguments.units_per_split = (int32_t)brolly_ceil_div(arguments.layout.units, plan.splits);
-  if (plan.splits > 1) {
-    int64_t width = (int64_t)product->format.n * (product->format.gated ? 2 : 1);
-    void* partials = NULL;
-    BROLLY_TRY(brolly_emitter_scratch(emitter, plan.splits * product->m * width, sizeof(float),
-                                      &partials));
-    arguments.partials = partials;
-  }
+  BROLLY_TRY(reserve_partials(emitter, product, plan.splits, &arguments.partials));
   brolly_grid_t grid = shape_panel_launch(target, plan.kernel, &arguments);
   BROLLY_TRY(brolly_emit(emitter, plan.kernel->id, grid, &arguments, sizeof arguments));
   if (plan.splits == 1) return NULL;
@@ -221,13 +246,10 @@ static brolly_status_t emit_panels(brolly_emitter_t* emitter, const brolly_produ
 }
 
 static brolly_status_t emit_product(brolly_emitter_t* emitter, const brolly_product_t* product) {
-  brolly_stream_product_t arguments = {.product = *product, .layout = layout_of(&product->format)};
-  BROLLY_TRY(align_input(emitter, &arguments.product));
-  brolly_grid_t grid;
-  if (!plan_stream(brolly_emitter_target(emitter), &arguments, &grid)) {
-    return emit_panels(emitter, &arguments.product);
-  }
-  return brolly_emit(emitter, stream_kernel(&product->format), grid, &arguments, sizeof arguments);
+  brolly_product_t aligned = *product;
+  BROLLY_TRY(align_input(emitter, &aligned));
+  return product->m <= BROLLY_STREAM_MAX_TOKENS ? emit_stream(emitter, &aligned)
+                                                : emit_panels(emitter, &aligned);
 }
 
 const brolly_product_family_t brolly_product_nvidia = {

@@ -67,20 +67,6 @@ DEVICE void copy_async(void* shared, const void* global, bool valid) {
 #endif
 }
 
-// The same for bytes that are needed only once, which the L2 cache should drop first.
-DEVICE void copy_async_once(void* shared, const void* global) {
-#if __CUDA_ARCH__ >= 800
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;"
-               :
-               : "r"(shared_address(shared)), "l"(global), "l"(policy)
-               : "memory");
-#else
-  copy_async(shared, global, true);
-#endif
-}
-
 // Closes a group, which may be empty, of the thread's copies.
 DEVICE void commit_copies(void) {
 #if __CUDA_ARCH__ >= 800
@@ -131,18 +117,19 @@ DEVICE int32_t load_latest(const int32_t* global) {
   return value;
 }
 
-// A hint to fetch a range, whose address and size are multiples of 16, into the L2 cache.
-DEVICE void prefetch_range([[maybe_unused]] const void* global, [[maybe_unused]] uint32_t bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
-#endif
-}
-
 // (value & mask) | bits in one instruction; the compiler makes two of it.
 DEVICE uint32_t mask_and_set(uint32_t value, uint32_t mask, uint32_t bits) {
   uint32_t result;
   asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(value), "r"(mask), "r"(bits));
   return result;
+}
+
+// condition ? a * b + c : c in one predicated instruction; the compiler would add a selection.
+DEVICE float multiply_add_if(bool condition, float a, float b, float c) {
+  asm("{\n.reg .pred p;\nsetp.ne.s32 p, %3, 0;\n@p fma.rn.f32 %0, %1, %2, %0;\n}"
+      : "+f"(c)
+      : "f"(a), "f"(b), "r"((int)condition));
+  return c;
 }
 
 // Byte i of the result is the byte of high:low that nibble i of `selector` names, from 0 to 7.

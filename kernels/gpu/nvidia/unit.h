@@ -23,30 +23,44 @@ DEVICE uint32_t middle_zeros(void) {
   return BITS == 4 ? 0x88u : 0x8080u;
 }
 
-// The zero points of the rows g and g + 8, with the offsets that dequantise gives to their values.
+// The zero points of the rows g and g + 8, with the offsets that widen_values gives to their
+// values.
 template <int BITS>
 DEVICE uint32_t widen_zeros(uint32_t zeros) {
   if (BITS == 4) return mask_and_set(zeros * 0x10001u, 0x00f0000fu, 0x54006400u);
   return permute_bytes(zeros, PAIR_OF_1024, 0x5150);
 }
 
-// `words` is the lane's vector that holds the step; `scales` and `zeros` are pairs for its two
-// rows.
+// The zeros of a weight without zero points, widened.
+template <int BITS>
+DEVICE uint32_t wide_middle_zeros(void) {
+  return BITS == 4 ? 0x54806408u : 0x64806480u;
+}
+
+// A step's operand, each value plus 1024 or 64. `words` is the lane's vector that holds the step.
+template <int BITS>
+DEVICE uint4 widen_values(uint4 words, int step) {
+  uint4 a;
+  UNROLL for (int i = 0; i < 4; i++) {
+    if (BITS == 4) {
+      uint32_t word = words[step % 4] >> (i / 2 * 8);
+      a[i] = i % 2 ? mask_and_set(word, 0x00f000f0u, PAIR_OF_64)
+                   : mask_and_set(word, 0x000f000fu, PAIR_OF_1024);
+    } else {
+      a[i] = permute_bytes(words[step % 2 * 2 + i / 2], PAIR_OF_1024, i % 2 ? 0x5352 : 0x5150);
+    }
+  }
+  return a;
+}
+
+// `scales` and the widened `zeros` are pairs for the lane's two rows.
 template <int BITS>
 DEVICE uint4 dequantise(uint4 words, int step, uint32_t scales, uint32_t zeros) {
   if (BITS == 16) return words;
-  uint4 a;
+  uint4 a = widen_values<BITS>(words, step);
   UNROLL for (int i = 0; i < 4; i++) {
-    uint32_t offset_values;
-    if (BITS == 4) {
-      uint32_t word = words[step % 4] >> (i / 2 * 8);
-      offset_values = i % 2 ? mask_and_set(word, 0x00f000f0u, PAIR_OF_64)
-                            : mask_and_set(word, 0x000f000fu, PAIR_OF_1024);
-    } else {
-      uint32_t word = words[step % 2 * 2 + i / 2];
-      offset_values = permute_bytes(word, PAIR_OF_1024, i % 2 ? 0x5352 : 0x5150);
-    }
-    half2 values = BIT_CAST(half2, offset_values) - BIT_CAST(half2, zeros)[i % 2];
+    uint32_t widened = a[i];
+    half2 values = BIT_CAST(half2, widened) - BIT_CAST(half2, zeros)[i % 2];
     a[i] = BIT_CAST(uint32_t, values* BIT_CAST(half2, scales)[i % 2]);
   }
   return a;
@@ -81,7 +95,7 @@ template <int BITS>
 DEVICE void dequantise_quarter(const unit_t<BITS>& unit, int quarter, bool may_have_zeros,
                                uint4 out_a[2]) {
   uint32_t scales = 0;
-  uint32_t zeros = BITS == 4 ? 0x54806408u : 0x64806480u;
+  uint32_t zeros = wide_middle_zeros<BITS>();
   if (BITS != 16) {
     int holder = (lane_index() & ~3) + quarter;
     scales = shuffle_bits(unit.scales, holder);
@@ -99,7 +113,7 @@ template <int BITS>
 DEVICE void dequantise_quarter(const unsigned char* unit, int quarter, int group_shift,
                                bool has_zeros, uint4& words, uint4 out_a[2]) {
   uint32_t scales = 0;
-  uint32_t zeros = BITS == 4 ? 0x54806408u : 0x64806480u;
+  uint32_t zeros = wide_middle_zeros<BITS>();
   if (BITS != 16) {
     int pair = ((lane_index() & ~3) + quarter) >> group_shift;
     scales = ((const uint32_t*)(unit + scales_offset(BITS)))[pair];
