@@ -55,22 +55,20 @@ DEVICE float gelu_tanh(float x) {
   return x * sigmoid(1.5957691216057308f * (x + 0.044715f * x * x * x));
 }
 
-DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type,
-                                int64_t at) {
+DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type) {
   if (type == BROLLY_TYPE_F32) {
-    memcpy(lanes, (const float*)data + at, (size_t)count * sizeof(float));
+    memcpy(lanes, data, (size_t)count * sizeof(float));
   } else if (type == BROLLY_TYPE_F16) {
-    FOR_LANES(i, count) lanes[i] = float_from_f16(((const uint16_t*)data)[at + i]);
+    FOR_LANES(i, count) lanes[i] = float_from_f16(((const uint16_t*)data)[i]);
   }
   return type != BROLLY_TYPE_BF16;
 }
 
-DEVICE bool store_floats_at_once(const float* lanes, int count, void* data, brolly_type_t type,
-                                 int64_t at) {
+DEVICE bool store_floats_at_once(const float* lanes, int count, void* data, brolly_type_t type) {
   if (type == BROLLY_TYPE_F32) {
-    memcpy((float*)data + at, lanes, (size_t)count * sizeof(float));
+    memcpy(data, lanes, (size_t)count * sizeof(float));
   } else if (type == BROLLY_TYPE_F16) {
-    FOR_LANES(i, count)((uint16_t*)data)[at + i] = f16_from_float(lanes[i]);
+    FOR_LANES(i, count)((uint16_t*)data)[i] = f16_from_float(lanes[i]);
   }
   return type != BROLLY_TYPE_BF16;
 }

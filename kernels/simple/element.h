@@ -115,17 +115,23 @@ DEVICE int lanes_within(int64_t remaining) {
   return remaining < LANES ? (int)remaining : LANES;
 }
 
+DEVICE int64_t float_bytes(brolly_type_t type, int64_t count) {
+  return count << (1 + (type == BROLLY_TYPE_F32));
+}
+
 // Lanes past `count` are zero on a GPU and untouched on the CPU.
 DEVICE void load_floats(float* lanes, int count, const void* data, brolly_type_t type, int64_t at) {
-  if (load_floats_at_once(lanes, count, data, type, at)) return;
+  const void* first = (const char*)data + float_bytes(type, at);
+  if (load_floats_at_once(lanes, count, first, type)) return;
   FOR_LANES(i, count) lanes[i] = 0.0f;
-  KEEP_ROLLED for (int i = 0; i < count; ++i) set_lane(lanes, i, load_float(data, type, at + i));
+  KEEP_ROLLED for (int i = 0; i < count; ++i) set_lane(lanes, i, load_float(first, type, i));
 }
 
 DEVICE void store_floats(const float* lanes, int count, void* data, brolly_type_t type,
                          int64_t at) {
-  if (store_floats_at_once(lanes, count, data, type, at)) return;
-  KEEP_ROLLED for (int i = 0; i < count; ++i) store_float(data, type, at + i, get_lane(lanes, i));
+  void* first = (char*)data + float_bytes(type, at);
+  if (store_floats_at_once(lanes, count, first, type)) return;
+  KEEP_ROLLED for (int i = 0; i < count; ++i) store_float(first, type, i, get_lane(lanes, i));
 }
 
 #endif  // BROLLY_KERNELS_SIMPLE_ELEMENT_H_

@@ -51,19 +51,17 @@ DEVICE uint16_t f16_from_float(float value) {
   return BIT_CAST(uint16_t, (half)value);
 }
 
-DEVICE bool is_whole_vector(int count, const void* data, brolly_type_t type, int64_t at) {
-  uintptr_t address = (uintptr_t)data + at * (type == BROLLY_TYPE_F32 ? 4 : 2);
-  return count == LANES && type != BROLLY_TYPE_BF16 && address % 16 == 0;
+DEVICE bool is_whole_vector(int count, const void* data, brolly_type_t type) {
+  return count == LANES && type != BROLLY_TYPE_BF16 && (uintptr_t)data % 16 == 0;
 }
 
-DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type,
-                                int64_t at) {
-  if (!is_whole_vector(count, data, type, at)) return false;
+DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type) {
+  if (!is_whole_vector(count, data, type)) return false;
   if (type == BROLLY_TYPE_F16) {
-    half8 vector = *(const half8*)((const half*)data + at);
+    half8 vector = *(const half8*)data;
     FOR_LANES(i, count) lanes[i] = (float)vector[i];
   } else {
-    const float4* vectors = (const float4*)((const float*)data + at);
+    const float4* vectors = (const float4*)data;
     float4 low = vectors[0];
     float4 high = vectors[1];
     FOR_LANES(i, count) lanes[i] = i < 4 ? low[i % 4] : high[i % 4];
@@ -71,15 +69,14 @@ DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, broll
   return true;
 }
 
-DEVICE bool store_floats_at_once(const float* lanes, int count, void* data, brolly_type_t type,
-                                 int64_t at) {
-  if (!is_whole_vector(count, data, type, at)) return false;
+DEVICE bool store_floats_at_once(const float* lanes, int count, void* data, brolly_type_t type) {
+  if (!is_whole_vector(count, data, type)) return false;
   float8 vector;
   FOR_LANES(i, count) vector[i] = lanes[i];
   if (type == BROLLY_TYPE_F16) {
-    *(half8*)((half*)data + at) = CONVERT(half8, vector);
+    *(half8*)data = CONVERT(half8, vector);
   } else {
-    float4* vectors = (float4*)((float*)data + at);
+    float4* vectors = (float4*)data;
     vectors[0] = vector.lo;
     vectors[1] = vector.hi;
   }
