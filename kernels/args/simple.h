@@ -144,4 +144,22 @@ typedef struct brolly_rotary_t {
   int32_t positions_count_up;
 } brolly_rotary_t;
 
+// A cache that holds only the latest positions, oldest first, and drops `eviction` of them at a
+// time when full. Attention runs on a wide copy, with room for the new tokens as well.
+typedef struct brolly_window_cache_t {
+  brolly_work_t work;
+  const int32_t* last_positions;  // [batch], counted from the start of each sequence
+  int32_t* last_slots;            // [batch]: the same within the wide copy
+  int64_t* first_positions;       // [batch], of the new tokens
+  const void* wide[2];            // keys and values: [batch, heads, capacity + tokens] rows
+  void* present[2];               // [batch, heads, capacity] rows
+  brolly_fault_sink_t fault;
+  int64_t heads;
+  int64_t capacity;
+  int64_t eviction;
+  int64_t tokens;
+  int64_t row_units;
+  int64_t unit_bytes;  // as in brolly_copy_t
+} brolly_window_cache_t;
+
 #endif  // BROLLY_KERNELS_ARGS_SIMPLE_H_

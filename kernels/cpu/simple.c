@@ -7,6 +7,7 @@
 #include "kernels/simple/norm.h"
 #include "kernels/simple/reduce.h"
 #include "kernels/simple/rotary.h"
+#include "kernels/simple/window_cache.h"
 
 #define BROLLY_CPU_KERNEL(name) void brolly_##name(const void*, const brolly_cpu_block_t*);
 #include "kernels/cpu/simple.inc"
@@ -29,3 +30,5 @@ ITEM_KERNEL(cpu_quantised_gather, brolly_quantised_gather_t, quantised_gather_it
 ITEM_KERNEL(cpu_rotary, brolly_rotary_t, rotary_item(a, item))
 ITEM_KERNEL(cpu_reduce, brolly_reduce_t, reduce_item(a, item))
 ITEM_KERNEL(cpu_norm, brolly_norm_t, norm_row(a, item, 0, 1))
+ITEM_KERNEL(cpu_window_lengths, brolly_window_cache_t, window_lengths_item(a, item))
+ITEM_KERNEL(cpu_window_evict, brolly_window_cache_t, window_evict_item(a, item))

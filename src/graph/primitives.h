@@ -136,6 +136,7 @@ typedef struct brolly_attention_params_t {
   bool rotary_interleaved;
   bool every_position_counts;  // also on a first prompt
   bool smooth_softmax;
+  bool cache_is_window;  // see brolly_window_cache_t
 } brolly_attention_params_t;
 
 typedef union brolly_params_t {

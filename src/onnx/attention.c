@@ -26,6 +26,10 @@ brolly_status_t brolly_lower_rotary_embedding(brolly_lowering_t* lowering) {
     return BROLLY_MALFORMED(
         "num_heads %" PRId64 " and rotary_embedding_dim %" PRId64 " are not valid", heads, width);
   }
+  const brolly_shape_t* x = &inputs[BROLLY_ROTARY_X]->shape;
+  if (x->rank == 3 && x->dims[2] >= 0 && heads * width > x->dims[2]) {
+    return BROLLY_MALFORMED("rotary_embedding_dim %" PRId64 " is wider than a head", width);
+  }
   brolly_node_t rotary = {.op = BROLLY_OP_ROTARY,
                           .inputs = {inputs[0], inputs[1], inputs[2], inputs[3]},
                           .params.rotary = {(int32_t)heads, (int32_t)width, interleaved}};
@@ -35,7 +39,6 @@ brolly_status_t brolly_lower_rotary_embedding(brolly_lowering_t* lowering) {
 static brolly_status_t decline_other_variants(brolly_lowering_t* lowering) {
   BROLLY_TRY(brolly_only_default(lowering, "causal", 1));
   BROLLY_TRY(brolly_only_default(lowering, "qk_output", 0));
-  BROLLY_TRY(brolly_only_default(lowering, "sliding_window_cache", 0));
   BROLLY_TRY(brolly_only_default(lowering, "kv_cache_bit_width", 0));
   if (strcmp(brolly_string_attribute(lowering, "k_quant_type", "NONE"), "NONE") != 0 ||
       strcmp(brolly_string_attribute(lowering, "v_quant_type", "NONE"), "NONE") != 0 ||
@@ -67,7 +70,13 @@ static brolly_status_t read_attributes(brolly_lowering_t* lowering,
       .norm_epsilon = brolly_float_attribute(lowering, "qk_norm_epsilon", 1e-6f),
       .rotary_interleaved = brolly_int_attribute(lowering, "rotary_interleaved", 0) == 1,
       .smooth_softmax = brolly_int_attribute(lowering, "smooth_softmax", -1) == 1,
+      .cache_is_window = brolly_int_attribute(lowering, "sliding_window_cache", 0) == 1,
   };
+  if (params->cache_is_window && (!params->window || !lowering->inputs[BROLLY_ATTENTION_PAST_KEY] ||
+                                  lowering->inputs[BROLLY_ATTENTION_BIAS])) {
+    return BROLLY_DECLINE(
+        "sliding_window_cache needs local_window_size and a past, and no attention_bias");
+  }
   return NULL;
 }
 
@@ -109,12 +118,24 @@ static brolly_status_t check_presence(brolly_value_t* const* inputs, bool rotate
   return NULL;
 }
 
-// Where the model declares the sizes, what no run could do is declined now.
+// Each run checks all its sizes. Those that the model declares can fail its loading instead.
 static brolly_status_t check_declared_sizes(const brolly_node_t* node) {
   const brolly_attention_params_t* params = &node->params.attention;
   const brolly_value_t* key = node->inputs[BROLLY_ATTENTION_KEY];
+  const brolly_value_t* sink = node->inputs[BROLLY_ATTENTION_HEAD_SINK];
   int64_t width = brolly_shape_last(&node->inputs[BROLLY_ATTENTION_QUERY]->shape);
-  if (width / (params->heads + (key ? 0 : 2 * params->kv_heads)) > BROLLY_MAX_HEAD_SIZE) {
+  int64_t heads_in_row = params->heads + (key ? 0 : 2 * params->kv_heads);
+  if (width > 0 && width % heads_in_row != 0) {
+    return BROLLY_MALFORMED("a query of width %" PRId64
+                            " contradicts num_heads %d and kv_num_heads %d",
+                            width, params->heads, params->kv_heads);
+  }
+  if (sink && brolly_shape_count(&sink->shape) >= 0 &&
+      brolly_shape_count(&sink->shape) != params->heads) {
+    return BROLLY_MALFORMED("head_sink has shape %s, but num_heads is %d",
+                            BROLLY_SHAPE_TEXT(&sink->shape), params->heads);
+  }
+  if (width / heads_in_row > BROLLY_MAX_HEAD_SIZE) {
     return BROLLY_DECLINE("a head size above %d is not supported", BROLLY_MAX_HEAD_SIZE);
   }
   if (key && key->shape.rank == 3 && key->shape.dims[1] == 0 &&

@@ -14,6 +14,10 @@ static brolly_status_t lower_norm(brolly_lowering_t* lowering, brolly_value_t* x
     return BROLLY_DECLINE("a scale that is broadcast, of shape %s, is not supported",
                           BROLLY_SHAPE_TEXT(&weight->shape));
   }
+  if (count >= 0 && width >= 0 && count != width) {
+    return BROLLY_MALFORMED(
+        "the scale has %" PRId64 " elements, but a row of the input has %" PRId64, count, width);
+  }
   brolly_node_t norm = {
       .op = BROLLY_OP_NORM, .inputs = {x, weight}, .params.norm.epsilon = epsilon};
   return brolly_lower_to(lowering, norm, weight->type, &lowering->outputs[0]);

@@ -60,20 +60,27 @@ static brolly_status_t check_tokens(const brolly_call_t* call, sizes_t* sizes) {
 // Gives the shape of the present keys and values.
 static brolly_status_t check_cache(const brolly_call_t* call, sizes_t* sizes,
                                    brolly_shape_t* shape) {
+  const brolly_attention_params_t* params = &call->node->params.attention;
   const brolly_tensor_t* past = call->inputs[BROLLY_ATTENTION_PAST_KEY];
   const brolly_tensor_t* lengths = call->inputs[BROLLY_ATTENTION_LAST_POSITIONS];
   const brolly_tensor_t* total_length = call->inputs[BROLLY_ATTENTION_TOTAL_LENGTH];
   sizes->past_capacity = past && past->shape.rank == 4 ? past->shape.dims[2] : 0;
-  *shape = (brolly_shape_t){4,
-                            {sizes->batch, call->node->params.attention.kv_heads,
-                             sizes->past_capacity, sizes->head_size}};
+  *shape =
+      (brolly_shape_t){4, {sizes->batch, params->kv_heads, sizes->past_capacity, sizes->head_size}};
   BROLLY_TRY(brolly_expect_shape(past, "past_key", *shape));
   BROLLY_TRY(brolly_expect_shape(call->inputs[BROLLY_ATTENTION_PAST_VALUE], "past_value", *shape));
   if (lengths->count != sizes->batch) return misshapen(lengths, "seqlens_k", "[batch]");
   if (total_length->count != 1) return misshapen(total_length, "total_sequence_length", "a scalar");
 
   int64_t total = brolly_host_integer(total_length, 0);
-  shape->dims[2] = brolly_max(sizes->past_capacity, total);
+  if (!params->cache_is_window) {
+    shape->dims[2] = brolly_max(sizes->past_capacity, total);
+  } else if (sizes->past_capacity < params->window ||
+             sizes->past_capacity + sizes->tokens > BROLLY_MAX_SEQUENCE_LENGTH) {
+    return misshapen(
+        past, "past_key",
+        "a buffer of local_window_size slots or more, since sliding_window_cache is set");
+  }
   if (total < sizes->tokens || shape->dims[2] > BROLLY_MAX_SEQUENCE_LENGTH) {
     return brolly_error(BROLLY_OUT_OF_RANGE,
                         "total_sequence_length %" PRId64
@@ -81,7 +88,7 @@ static brolly_status_t check_cache(const brolly_call_t* call, sizes_t* sizes,
                         " new tokens, and the cache holds at most %d",
                         total, sizes->tokens, BROLLY_MAX_SEQUENCE_LENGTH);
   }
-  if (sizes->tokens == 0 && sizes->batch > 0 && total > sizes->past_capacity) {
+  if (sizes->tokens == 0 && sizes->batch > 0 && shape->dims[2] > sizes->past_capacity) {
     return brolly_error(BROLLY_OUT_OF_RANGE,
                         "total_sequence_length %" PRId64 " exceeds the cache, with no new tokens",
                         total);
@@ -198,11 +205,52 @@ static bool is_graph_input(const brolly_value_t* value) {
   return !value || value->is_input;
 }
 
-static const brolly_attention_family_t* choose_family(const brolly_target_t* target,
-                                                      const brolly_attention_t* attention) {
-  if (target->kind == BROLLY_TARGET_CPU) return &brolly_attention_cpu;
-  if (brolly_attention_nvidia.accepts(target, attention)) return &brolly_attention_nvidia;
-  return &brolly_attention_portable;
+static brolly_status_t emit_by_family(brolly_emitter_t* emitter,
+                                      const brolly_attention_t* attention) {
+  if (brolly_emits_for_cpu(emitter)) return brolly_attention_cpu.emit(emitter, attention);
+  if (brolly_attention_nvidia.accepts(emitter->target, attention)) {
+    return brolly_attention_nvidia.emit(emitter, attention);
+  }
+  return brolly_attention_portable.emit(emitter, attention);
+}
+
+// The families see an ordinary cache that starts at the oldest position still held.
+static brolly_status_t emit_with_window_cache(brolly_emitter_t* emitter, brolly_attention_t a) {
+  int64_t row_bytes = (int64_t)a.head_size * brolly_type_size(a.type);
+  int64_t heads = (int64_t)a.batch * a.kv_heads;
+  int64_t unit =
+      brolly_unit_bytes(emitter, (uintptr_t)a.present_key | (uintptr_t)a.present_value, row_bytes);
+  brolly_window_cache_t cache = {.last_positions = a.last_positions,
+                                 .present = {a.present_key, a.present_value},
+                                 .fault = a.fault,
+                                 .heads = a.kv_heads,
+                                 .capacity = a.capacity,
+                                 .eviction = a.capacity - a.window + 1,
+                                 .tokens = a.tokens,
+                                 .row_units = row_bytes / unit,
+                                 .unit_bytes = unit};
+  a.capacity += a.tokens;
+  BROLLY_TRY(brolly_emitter_scratch(emitter, heads * a.capacity, row_bytes, &a.present_key));
+  BROLLY_TRY(brolly_emitter_scratch(emitter, heads * a.capacity, row_bytes, &a.present_value));
+  BROLLY_TRY(brolly_emitter_scratch(emitter, a.batch, sizeof(int32_t), (void**)&cache.last_slots));
+  BROLLY_TRY(
+      brolly_emitter_scratch(emitter, a.batch, sizeof(int64_t), (void**)&cache.first_positions));
+  cache.wide[0] = a.present_key;
+  cache.wide[1] = a.present_value;
+  a.last_positions = cache.last_slots;
+  if (a.rotary_width && !a.position_ids) {
+    a.position_ids = cache.first_positions;
+    a.position_stride = a.positions_count_up = 1;
+  }
+
+  brolly_item_kernel_t lengths = {BROLLY_KERNEL_cpu_window_lengths, BROLLY_KERNEL_window_lengths,
+                                  .items = a.batch};
+  brolly_item_kernel_t evict = {BROLLY_KERNEL_cpu_window_evict, BROLLY_KERNEL_window_evict,
+                                .items = heads * cache.capacity * cache.row_units,
+                                .elements = unit / 4};
+  BROLLY_TRY(brolly_emit_items(emitter, lengths, &cache, sizeof(cache)));
+  BROLLY_TRY(emit_by_family(emitter, &a));
+  return brolly_emit_items(emitter, evict, &cache, sizeof(cache));
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
@@ -243,7 +291,8 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   bind_tokens(call, &attention);
   bind_rotary(call, &attention);
   bind_bias(call->inputs[BROLLY_ATTENTION_BIAS], &attention);
-  return choose_family(emitter->target, &attention)->emit(emitter, &attention);
+  return params->cache_is_window ? emit_with_window_cache(emitter, attention)
+                                 : emit_by_family(emitter, &attention);
 }
 
 const brolly_primitive_t brolly_primitive_attention = {.role = role, .infer = infer, .emit = emit};
