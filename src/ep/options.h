@@ -1,0 +1,29 @@
+// A session's options. docs/plugin.md lists them.
+#ifndef BROLLY_EP_OPTIONS_H_
+#define BROLLY_EP_OPTIONS_H_
+
+#include "src/ep/ort.h"
+
+#define BROLLY_MAX_PROFILE_LENGTH 63
+
+typedef struct brolly_options_t {
+  char profile[BROLLY_MAX_PROFILE_LENGTH + 1];  // as the user wrote it; empty if absent
+  int32_t device_id;                            // -1 if absent
+  int32_t threads;                              // 0 if absent
+  bool strict;
+  bool has_model_arch;  // onnxruntime-genai sets it, and runs only decoders
+  bool for_webnn;
+  bool cpu_fallback_disabled;  // ORT's own session.disable_cpu_ep_fallback
+} brolly_options_t;
+
+brolly_status_t brolly_options_from_environment(brolly_options_t* out_options);
+
+// The environment's options, overridden by those that the session gives the provider `ep_name`.
+brolly_status_t brolly_options_from_session(const brolly_ort_t* ort,
+                                            const OrtSessionOptions* session, const char* ep_name,
+                                            brolly_options_t* out_options);
+
+// The key within a session config entry "ep.<ep_name>.<key>"; NULL for any other entry.
+const char* brolly_option_key(const char* entry, const char* ep_name);
+
+#endif  // BROLLY_EP_OPTIONS_H_
