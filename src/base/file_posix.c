@@ -107,6 +107,10 @@ void brolly_os_unmap(void* memory, size_t bytes) {
   munmap(memory, bytes);
 }
 
+bool brolly_os_is_forbidden(const char* path) {
+  return access(path, R_OK | W_OK) != 0 && errno == EACCES;
+}
+
 brolly_status_t brolly_os_real_path(const char* path, char** out_path) {
   *out_path = realpath(path, NULL);
   return *out_path ? NULL : brolly_status_prefix(last_error(), "cannot find '%s'", path);

@@ -33,6 +33,9 @@ brolly_status_t brolly_os_sync(brolly_os_handle_t file);
 brolly_status_t brolly_os_map(brolly_os_handle_t file, size_t bytes, void** out_memory);
 void brolly_os_unmap(void* memory, size_t bytes);
 
+// True if `path` exists and this process may not both read and write it.
+bool brolly_os_is_forbidden(const char* path);
+
 // The absolute path with every link followed. The caller frees it with free.
 brolly_status_t brolly_os_real_path(const char* path, char** out_path);
 

@@ -43,6 +43,8 @@ brolly_status_t brolly_thread_start(const char* name, void (*body)(void*), void*
 // Waits for the thread and frees it. Accepts NULL. A thread that joins itself is detached instead.
 void brolly_thread_join(brolly_thread_t* thread);
 bool brolly_thread_is_current(const brolly_thread_t* thread);
+// True on a thread that brolly_thread_start made.
+bool brolly_thread_is_ours(void);
 void brolly_thread_yield(void);
 
 // For the body of a spin loop.

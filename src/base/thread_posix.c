@@ -99,6 +99,10 @@ bool brolly_thread_is_current(const brolly_thread_t* thread) {
   return thread == current_thread;
 }
 
+bool brolly_thread_is_ours(void) {
+  return current_thread != NULL;
+}
+
 void brolly_thread_yield(void) {
   sched_yield();
 }

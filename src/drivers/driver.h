@@ -74,9 +74,6 @@ typedef struct brolly_driver_t {
 
   // The rest is optional.
 
-  // Keeps a thread of ours from disturbing the application's stream captures.
-  void (*adopt_thread)(brolly_context_t* context);
-
   brolly_status_t (*create_event)(brolly_context_t* context, bool timed, void** out_event);
   void (*destroy_event)(brolly_context_t* context, void* event);
   brolly_status_t (*record_event)(brolly_context_t* context, void* stream, void* event);
@@ -89,9 +86,10 @@ typedef struct brolly_driver_t {
   // `code` ends with a zero byte, and outlives the module.
   brolly_status_t (*load_module)(brolly_context_t* context, const void* code, void** out_module);
   void (*unload_module)(brolly_context_t* context, void* module);
-  // Gives NULL for a missing function. Any other may use all the device's shared memory.
+  // Gives NULL for a missing function. Any other may use all the device's shared memory, and is
+  // set up for launches in `mode`.
   brolly_status_t (*find_function)(brolly_context_t* context, void* module, const char* name,
-                                   void** out_function);
+                                   brolly_launch_mode_t mode, void** out_function);
 
   // A chain of the engine's kernels. Calls on one graph do not overlap.
   brolly_status_t (*build_graph)(brolly_context_t* context, const brolly_launch_t* launches,
@@ -123,6 +121,9 @@ typedef struct brolly_driver_t {
 
 extern const brolly_driver_t brolly_cpu_driver;
 extern const brolly_driver_t brolly_gpu_driver;
+
+// 90 for sm_90, 0x942 for gfx942, 0 for the CPU.
+int32_t brolly_architecture_number(const brolly_device_info_t* info);
 
 // Repeats the first pattern_bytes of `pattern` over host memory.
 void brolly_fill_host(void* target, size_t bytes, uint32_t pattern, size_t pattern_bytes);

@@ -27,6 +27,9 @@ brolly_status_t brolly_direct_pool_allocate(brolly_device_t* device, brolly_memo
 // Accepts NULL.
 void brolly_direct_pool_free(brolly_device_t* device, brolly_memory_kind_t kind, void* memory);
 
+// Waits until the stream is the place for the next work. The calls below do this themselves.
+brolly_status_t brolly_direct_begin(brolly_queue_t* queue);
+
 // Host memory may be pageable or pinned. A pageable source may be reused on return; any other
 // source, and any target, is in use until the queue has finished.
 brolly_status_t brolly_direct_copy(brolly_queue_t* queue, brolly_direction_t direction,
