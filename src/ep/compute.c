@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "src/base/counters.h"
 #include "src/ep/allocator.h"
 #include "src/ep/describe.h"
 #include "src/ep/offers.h"
@@ -70,8 +69,6 @@ static brolly_status_t run(const compute_t* compute, OrtKernelContext* context,
                                   .inputs = inputs,
                                   .allocate_output = allocate_output,
                                   .context = &call};
-  brolly_backend_t backend = brolly_shared_device_info(compute->device)->backend;
-  brolly_count((brolly_counter_id_t)(BROLLY_COUNTER_RUNS_CPU + (int)backend), 1);
   // ORT waits for a stream when its own run ends, after it has queued the outputs' copies.
   return stream ? brolly_stream_run(stream, compute->model, &request)
                 : run_and_wait(compute->model, &request);
