@@ -82,7 +82,7 @@ brolly_status_t brolly_fold_into_product(brolly_graph_t* graph, brolly_node_t* n
 static const brolly_node_t* foldable_norm(const brolly_node_t* node) {
   if (node->op != BROLLY_OP_PRODUCT) return NULL;
   const brolly_node_t* norm = brolly_producer(node->inputs[BROLLY_PRODUCT_X], BROLLY_OP_NORM);
-  if (!norm) return NULL;
+  if (!norm || norm->inputs[BROLLY_NORM_SKIP]) return NULL;
   const brolly_weight_format_t* format = &node->weight->format;
   const brolly_value_t* weight = norm->inputs[BROLLY_NORM_WEIGHT];
   bool fits = norm->inputs[BROLLY_NORM_X]->type == format->type && weight->type == format->type &&

@@ -143,7 +143,6 @@ static void a_layer_is_five_primitives(void** state) {
 
 static void a_layer_with_four_norms_is_seven(void** state) {
   (void)state;
-  // The norm that opens a block joins its product, so the one that closes it stands alone.
   expect_steps(build_decoder((decoder_t){.has_post_norms = true}), "rlPAPnPPnPAPnPPnPAPnPPnmP");
 }
 
