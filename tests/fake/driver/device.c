@@ -180,6 +180,10 @@ static result_t get_function_attribute(int* out_value, int attribute, void* hand
 }
 
 static result_t set_function_attribute(void* function, int attribute, int value) {
+  if (attribute == BROLLY_CUDA_FUNCTION_SHARED_CARVEOUT) {
+    object_of(FUNCTION, function);
+    return value >= -1 && value <= 100 ? SUCCESS : refuse(INVALID_VALUE, "no such percentage");
+  }
   if (attribute != BROLLY_CUDA_FUNCTION_MAX_DYNAMIC_SHARED_BYTES) {
     misuse("the attribute is not modelled");
   }

@@ -8,8 +8,10 @@ static result_t get_memory_info(size_t* out_free, size_t* out_total) {
   return SUCCESS;
 }
 
-static result_t allocate_mapped_memory(void** out_pointer, size_t size, unsigned flags) {
-  if (!(flags & BROLLY_GPU_HOST_MAPPED)) misuse("only mapped host memory is modelled");
+// With unified addressing, the vendors map pinned memory whatever the flags say.
+static result_t allocate_host_memory(void** out_pointer, size_t size, unsigned flags) {
+  if (flags & ~(BROLLY_GPU_HOST_PORTABLE | BROLLY_GPU_HOST_MAPPED))
+    misuse("flags %u are not modelled", flags);
   return allocate_pinned_memory(out_pointer, size);
 }
 
@@ -21,7 +23,7 @@ SHARED_ENTRY(cuMemAlloc_v2, hipMalloc, (void** memory, size_t size),
 SHARED_ENTRY(cuMemFree_v2, hipFree, (void* memory),
              NEEDS_CONTEXT | RELEASES, free_memory(memory, ON_DEVICE))
 SHARED_ENTRY(cuMemHostAlloc, hipHostMalloc, (void** memory, size_t size, unsigned flags),
-             NEEDS_CONTEXT, allocate_mapped_memory(memory, size, flags))
+             NEEDS_CONTEXT, allocate_host_memory(memory, size, flags))
 SHARED_ENTRY(cuMemFreeHost, hipHostFree, (void* memory),
              NEEDS_CONTEXT | RELEASES, free_memory(memory, PINNED))
 
