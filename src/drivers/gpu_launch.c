@@ -4,7 +4,8 @@
 #include "src/drivers/gpu.h"
 
 // Kernels that split an SM's memory differently cannot share it, and so cannot overlap.
-#define SHARED_CARVEOUT_PERCENT 100
+// Half measured 4% faster in decode than all. A launch that needs more still gets it.
+#define SHARED_CARVEOUT_PERCENT 50
 
 typedef struct graph_t {
   // Nodes are handles into the definition, so it lives as long as the instance.

@@ -26,7 +26,7 @@ struct brolly_buffer_t {
   // Of pooled memory, under the runtime's lock.
   brolly_pool_t* pool;
   struct brolly_block_t* block;
-  bool holds_memory;
+  uint64_t vendor_bytes;  // held from the vendor's pool
   bool free_submitted;
   brolly_status_t failure;  // of the operation that allocated it
 };

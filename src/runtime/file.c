@@ -105,7 +105,7 @@ static brolly_status_t run_transfer(brolly_operation_t* operation) {
 static brolly_status_t submit_transfer(brolly_queue_t* queue, const brolly_order_t* order,
                                        file_operation_t what, brolly_buffer_t* buffer,
                                        uint64_t buffer_offset) {
-  static const brolly_action_t transfer = {.run = run_transfer}, nothing = {0};
+  static const brolly_action_t transfer = {.run = run_transfer};
   brolly_access_t file_access = what.writing ? BROLLY_ACCESS_WRITE : BROLLY_ACCESS_READ;
   uint64_t bytes = what.range.bytes;
   BROLLY_TRY(brolly_file_check(what.range.file, file_access, what.range.offset, bytes));
@@ -118,7 +118,7 @@ static brolly_status_t submit_transfer(brolly_queue_t* queue, const brolly_order
   }
   if (bytes) BROLLY_TRY(brolly_transfers_prepare(queue->device));
   return brolly_submit(queue, order,
-                       &(brolly_submission_t){.action = bytes ? &transfer : &nothing,
+                       &(brolly_submission_t){.action = bytes ? &transfer : NULL,
                                               .blocks = bytes != 0,
                                               .payload = &what,
                                               .payload_bytes = sizeof(what),

@@ -73,8 +73,8 @@ void brolly_cancel_locked(brolly_queue_t* queue, uint64_t ticket) {
 static brolly_status_t find_obstacle_locked(const brolly_operation_t* operation) {
   for (size_t i = 0; i < operation->wait_count; i++) {
     const brolly_wait_t* wait = &operation->waits[i];
-    if (wait->semaphore->failure && wait->semaphore->value < wait->value) {
-      return wait->semaphore->failure;
+    if (wait->point.semaphore->failure && wait->point.semaphore->value < wait->point.value) {
+      return wait->point.semaphore->failure;
     }
   }
   for (size_t i = 0; i < operation->signal_count; i++) {
@@ -86,23 +86,13 @@ static brolly_status_t find_obstacle_locked(const brolly_operation_t* operation)
   return operation->queue->device->loss;
 }
 
-// The operation on the device after which `wait`, not yet reached, will be. NULL if there is none.
-static brolly_operation_t* find_producer_locked(const brolly_operation_t* operation,
-                                                const brolly_wait_t* wait) {
-  const brolly_signal_t* signal = brolly_semaphore_covering_locked(wait->semaphore, wait->value);
-  if (!signal || operation->on_worker) return NULL;
-  brolly_operation_t* producer = signal->operation;
-  bool usable = producer->stage == BROLLY_STAGE_ISSUED && !producer->failure &&
-                producer->queue->device == operation->queue->device &&
-                (signal->implies_lower || !signal->link.previous);
-  return usable ? producer : NULL;
-}
-
 static brolly_semaphore_t* find_blocker_locked(const brolly_operation_t* operation) {
   for (size_t i = 0; i < operation->wait_count; i++) {
     const brolly_wait_t* wait = &operation->waits[i];
-    if (wait->semaphore->value < wait->value && !find_producer_locked(operation, wait)) {
-      return wait->semaphore;
+    if (wait->point.semaphore->value >= wait->point.value) continue;
+    if (operation->on_worker ||
+        !brolly_find_producer_locked(operation->queue->device, wait->point)) {
+      return wait->point.semaphore;
     }
   }
   return NULL;
@@ -118,7 +108,8 @@ static bool follows_lower_signals_locked(const brolly_signal_t* signal) {
   }
   for (size_t i = 0; i < operation->wait_count; i++) {
     const brolly_wait_t* wait = &operation->waits[i];
-    if (wait->semaphore == signal->semaphore && wait->value >= lower->value) return true;
+    if (wait->point.semaphore == signal->semaphore && wait->point.value >= lower->value)
+      return true;
   }
   return false;
 }
@@ -127,8 +118,9 @@ static void start_locked(brolly_operation_t* operation) {
   operation->stage = BROLLY_STAGE_RUNNING;
   for (size_t i = 0; i < operation->wait_count; i++) {
     brolly_wait_t* wait = &operation->waits[i];
-    if (wait->semaphore->value >= wait->value) continue;
-    const brolly_operation_t* producer = find_producer_locked(operation, wait);
+    if (wait->point.semaphore->value >= wait->point.value) continue;
+    const brolly_operation_t* producer =
+        brolly_find_producer_locked(operation->queue->device, wait->point);
     if (producer->queue == operation->queue) continue;
     wait->mark = producer->mark;
     wait->mark->holders++;

@@ -151,7 +151,6 @@ void brolly_queue_cancel(brolly_queue_t* queue, uint64_t ticket) {
 }
 
 brolly_status_t brolly_queue_barrier(brolly_queue_t* queue, const brolly_order_t* order) {
-  static const brolly_action_t nothing = {0};
   BROLLY_BEGIN_CALL(queue);
-  return brolly_submit(queue, order, &(brolly_submission_t){.action = &nothing});
+  return brolly_submit(queue, order, &(brolly_submission_t){0});
 }

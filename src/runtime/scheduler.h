@@ -29,8 +29,7 @@ typedef struct brolly_signal_t {
 } brolly_signal_t;
 
 typedef struct brolly_wait_t {
-  brolly_semaphore_t* semaphore;
-  uint64_t value;
+  brolly_timepoint_t point;
   brolly_mark_t* mark;  // held while the operation is being issued
 } brolly_wait_t;
 
@@ -46,8 +45,8 @@ struct brolly_semaphore_t {
 
 // What a kind of operation does. Every entry is optional.
 typedef struct brolly_action_t {
-  // The last step of a submission that can refuse it.
-  brolly_status_t (*accept_locked)(brolly_operation_t* operation);
+  // The submission can no longer be refused.
+  void (*accept_locked)(brolly_operation_t* operation);
   // Puts the work on the stream or, on the worker, does it.
   brolly_status_t (*run)(brolly_operation_t* operation);
   // The operation has been issued, or has failed without that.
@@ -123,8 +122,8 @@ struct brolly_queue_t {
 };
 
 typedef struct brolly_submission_t {
-  const brolly_action_t* action;
-  bool blocks;  // its work happens on the host, after the stream has drained
+  const brolly_action_t* action;  // NULL for none
+  bool blocks;                    // its work happens on the host, after the stream has drained
   const void* payload;
   size_t payload_bytes;
   // Kept alive. Buffers must belong to the queue's device and must not have been freed.
@@ -141,7 +140,19 @@ static inline uint64_t* brolly_completed_sequence(const brolly_queue_t* queue) {
   return &queue->device->completed_sequence[queue->slot];
 }
 
+typedef struct brolly_fill_t {
+  void* target;
+  size_t bytes;
+  size_t pattern_bytes;
+  uint32_t pattern;
+} brolly_fill_t;
+
+// copy.c
+// The `run` of an action whose payload is a brolly_fill_t.
+brolly_status_t brolly_run_fill(brolly_operation_t* operation);
+
 // submit.c
+brolly_status_t brolly_check_order(const brolly_order_t* order);
 brolly_status_t brolly_submit(brolly_queue_t* queue, const brolly_order_t* order,
                               const brolly_submission_t* submission);
 // Fails or reaches the signals of an operation that is in no list, and lets go of what it holds.
@@ -166,6 +177,10 @@ void brolly_semaphore_update_locked(brolly_semaphore_t* semaphore);
 // The lowest pending signal that reaches `value`, or NULL.
 brolly_signal_t* brolly_semaphore_covering_locked(const brolly_semaphore_t* semaphore,
                                                   uint64_t value);
+
+// The operation already on `device` whose end implies `point`, which is not yet reached; or NULL.
+brolly_operation_t* brolly_find_producer_locked(const brolly_device_t* device,
+                                                brolly_timepoint_t point);
 
 // progress.c
 brolly_status_t brolly_mark_take_locked(brolly_device_t* device, brolly_mark_t** out_mark);

@@ -55,6 +55,18 @@ brolly_signal_t* brolly_semaphore_covering_locked(const brolly_semaphore_t* sema
   return low;
 }
 
+brolly_operation_t* brolly_find_producer_locked(const brolly_device_t* device,
+                                                brolly_timepoint_t point) {
+  if (point.semaphore->value >= point.value) return NULL;
+  const brolly_signal_t* signal = brolly_semaphore_covering_locked(point.semaphore, point.value);
+  if (!signal) return NULL;
+  brolly_operation_t* producer = signal->operation;
+  bool usable = producer->stage == BROLLY_STAGE_ISSUED && !producer->failure &&
+                producer->queue->device == device &&
+                (signal->implies_lower || !signal->link.previous);
+  return usable ? producer : NULL;
+}
+
 void brolly_semaphore_update_locked(brolly_semaphore_t* semaphore) {
   brolly_object_retain(semaphore);
   for (brolly_signal_t* signal; (signal = signal_at(semaphore->pending.first));) {

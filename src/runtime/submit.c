@@ -10,6 +10,8 @@
 #define USUAL_STORAGE_BYTES 1024
 #define MAX_SPARE_OPERATIONS 8192
 
+static const brolly_action_t no_action = {0};
+
 static brolly_list_t spare_operations;
 static size_t spare_count;
 
@@ -32,12 +34,16 @@ static brolly_status_t check_points(const char* what, const brolly_timepoint_t* 
   return NULL;
 }
 
-static brolly_status_t check_submission(const brolly_queue_t* queue, const brolly_order_t* order,
-                                        const brolly_submission_t* submission) {
+brolly_status_t brolly_check_order(const brolly_order_t* order) {
   BROLLY_TRY(brolly_check_struct(order, sizeof(*order), true));
   if (order->out_ticket) *order->out_ticket = 0;
   BROLLY_TRY(check_points("waits", order->waits, order->wait_count));
-  BROLLY_TRY(check_points("signals", order->signals, order->signal_count));
+  return check_points("signals", order->signals, order->signal_count);
+}
+
+static brolly_status_t check_submission(const brolly_queue_t* queue, const brolly_order_t* order,
+                                        const brolly_submission_t* submission) {
+  BROLLY_TRY(brolly_check_order(order));
   BROLLY_TRY(check_length("buffers", (const void*)submission->buffers, submission->buffer_count));
   for (size_t i = 0; i < submission->buffer_count; i++) {
     if (submission->buffers[i]->device == queue->device) continue;
@@ -85,7 +91,7 @@ static brolly_operation_t* create_operation_locked(brolly_queue_t* queue,
       order->signal_count * sizeof(brolly_signal_t) + submission->buffer_count * sizeof(void*));
   if (!operation) return NULL;
   operation->queue = queue;
-  operation->action = submission->action;
+  operation->action = submission->action ? submission->action : &no_action;
   operation->object = submission->object;
   operation->wait_count = order->wait_count;
   operation->signal_count = order->signal_count;
@@ -96,7 +102,7 @@ static brolly_operation_t* create_operation_locked(brolly_queue_t* queue,
   operation->buffers = (brolly_buffer_t**)(operation->signals + order->signal_count);
   if (payload_bytes) memcpy(operation->payload, submission->payload, submission->payload_bytes);
   for (size_t i = 0; i < order->wait_count; i++) {
-    operation->waits[i] = (brolly_wait_t){order->waits[i].semaphore, order->waits[i].value};
+    operation->waits[i] = (brolly_wait_t){order->waits[i]};
   }
   for (size_t i = 0; i < order->signal_count; i++) {
     operation->signals[i] = (brolly_signal_t){.semaphore = order->signals[i].semaphore,
@@ -135,9 +141,7 @@ static brolly_status_t admit_locked(brolly_operation_t* operation) {
          !(status = link_signal_locked(&operation->signals[linked]))) {
     linked++;
   }
-  if (!status && operation->action->accept_locked) {
-    status = operation->action->accept_locked(operation);
-  }
+  if (!status && operation->action->accept_locked) operation->action->accept_locked(operation);
   for (size_t i = 0; status && i < linked; i++) {
     brolly_list_remove(&operation->signals[i].semaphore->pending, &operation->signals[i].link);
   }
@@ -147,7 +151,7 @@ static brolly_status_t admit_locked(brolly_operation_t* operation) {
 static void park_locked(brolly_operation_t* operation) {
   brolly_queue_t* queue = operation->queue;
   for (size_t i = 0; i < operation->wait_count; i++) {
-    brolly_object_retain(operation->waits[i].semaphore);
+    brolly_object_retain(operation->waits[i].point.semaphore);
   }
   for (size_t i = 0; i < operation->signal_count; i++) {
     brolly_object_retain(operation->signals[i].semaphore);
@@ -174,8 +178,8 @@ static brolly_status_t submit_locked(brolly_queue_t* queue, const brolly_order_t
       !brolly_wait_until_locked(has_room, queue, brolly_deadline_after(timeout))) {
     return brolly_status_from_code(timeout ? BROLLY_TIMED_OUT : BROLLY_WOULD_BLOCK);
   }
-  bool on_worker =
-      submission->blocks || (queue->device->driver->synchronous && submission->action->run);
+  bool on_worker = submission->blocks || (queue->device->driver->synchronous &&
+                                          submission->action && submission->action->run);
   if (on_worker && !queue->worker) {
     BROLLY_TRY(brolly_thread_start("brolly-queue", brolly_worker_main, queue, &queue->worker));
   }
@@ -207,9 +211,9 @@ brolly_status_t brolly_submit(brolly_queue_t* queue, const brolly_order_t* order
 void brolly_operation_end_locked(brolly_operation_t* operation) {
   brolly_queue_t* queue = operation->queue;
   for (size_t i = 0; i < operation->wait_count; i++) {
-    brolly_semaphore_t* semaphore = operation->waits[i].semaphore;
+    brolly_semaphore_t* semaphore = operation->waits[i].point.semaphore;
     // A wait that the device resolved can still have been failed from the host.
-    if (!operation->failure && semaphore->value < operation->waits[i].value) {
+    if (!operation->failure && semaphore->value < operation->waits[i].point.value) {
       operation->failure = brolly_status_share(semaphore->failure);
     }
     brolly_object_release_locked(semaphore);
