@@ -62,10 +62,11 @@ typedef struct brolly_gather_t {
 // y[i] = row indices[i] of a table whose blocks restart on each row. An item is one element of y.
 typedef struct brolly_quantised_gather_t {
   brolly_work_t work;
-  const uint8_t* values;       // rows of `width` codes, lowest bits first
-  const void* scales;          // [rows, blocks] of `type`
-  const uint8_t* zero_points;  // NULL, or rows zero_stride codes apart
-  const void* indices;
+  const uint8_t* values;          // rows of `width` codes, lowest bits first
+  const void* scales;             // [rows, blocks] of `type`
+  const uint8_t* zero_points;     // NULL, or rows zero_stride codes apart
+  const void* float_zero_points;  // NULL, or like the scales
+  const void* indices;            // NULL for each row in turn
   void* y;
   brolly_fault_sink_t fault;
   int64_t rows;  // at least 1

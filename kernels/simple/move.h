@@ -30,13 +30,15 @@ DEVICE void quantised_gather_item(const brolly_quantised_gather_t* a, int64_t it
   int64_t position = quotient(item, a->width);
   int64_t column = item - position * a->width;
   int64_t block = quotient(column, a->block);
-  int64_t row =
-      brolly_checked_index(a->fault, load_integer(a->indices, a->index_type, position), a->rows);
-  int zero = a->default_zero;
-  if (a->zero_points) zero = read_code(a, a->zero_points, row * a->zero_stride + block);
+  int64_t index = a->indices ? load_integer(a->indices, a->index_type, position) : position;
+  int64_t row = brolly_checked_index(a->fault, index, a->rows);
+  float zero = (float)a->default_zero;
+  if (a->zero_points) zero = (float)read_code(a, a->zero_points, row * a->zero_stride + block);
+  if (a->float_zero_points)
+    zero = load_float(a->float_zero_points, a->type, row * a->blocks + block);
   int code = read_code(a, a->values, row * a->width + column);
   float scale = load_float(a->scales, a->type, row * a->blocks + block);
-  store_float(a->y, a->type, item, (float)(code - zero) * scale);
+  store_float(a->y, a->type, item, ((float)code - zero) * scale);
 }
 
 #endif  // BROLLY_KERNELS_SIMPLE_MOVE_H_

@@ -6,6 +6,7 @@
 bool brolly_are_sibling_products(const brolly_node_t* a, const brolly_node_t* b) {
   const brolly_weight_format_t* left = &a->weight->format;
   const brolly_weight_format_t* right = &b->weight->format;
+  if (a->weight->expanded_from.bits || b->weight->expanded_from.bits) return false;
   return a->inputs[BROLLY_PRODUCT_X] == b->inputs[BROLLY_PRODUCT_X] && a->weight->part_count == 1 &&
          b->weight->part_count == 1 && a->weight->transposed == b->weight->transposed &&
          left->k == right->k && left->bits == right->bits && left->block == right->block &&

@@ -169,6 +169,7 @@ void brolly_graph_hand_over(brolly_graph_t* graph, brolly_node_t* node, brolly_n
 
 static bool same_weight(const brolly_weight_t* a, const brolly_weight_t* b) {
   if (memcmp(&a->format, &b->format, sizeof(a->format)) != 0) return false;
+  if (memcmp(&a->expanded_from, &b->expanded_from, sizeof(a->format)) != 0) return false;
   if (a->transposed != b->transposed || a->part_count != b->part_count) return false;
   for (int index = 0; index < a->part_count; ++index) {
     const brolly_weight_part_t* left = &a->parts[index];

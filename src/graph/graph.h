@@ -52,6 +52,9 @@ typedef struct brolly_weight_part_t {
 struct brolly_weight_t {
   brolly_weight_format_t format;
   bool transposed;  // each part's values are [k, rows]
+  // If it has bits, the parts are quantised so, with zero points in the format's type. No family
+  // packs those, so loading expands them to the unquantised format.
+  brolly_weight_format_t expanded_from;
   // Stacked, each starting on a multiple of BROLLY_PACK_ROW_ALIGNMENT; or gate and up, if gated.
   brolly_weight_part_t parts[BROLLY_MAX_WEIGHT_PARTS];
   int32_t part_count;

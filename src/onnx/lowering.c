@@ -107,8 +107,8 @@ static brolly_status_t import_constant(brolly_graph_t* graph,
   bool in_file = description->location != NULL;
   if (description->size != bytes && !(in_file && description->size == 0)) {
     return BROLLY_MALFORMED(
-        "the initializer '%s' has %" PRIu64 " bytes, but its shape %s needs %zu", value->name,
-        description->size, BROLLY_SHAPE_TEXT(&value->shape), bytes);
+        "the initializer '%s' has a length of %" PRIu64 " bytes, but its shape %s needs %zu",
+        value->name, description->size, BROLLY_SHAPE_TEXT(&value->shape), bytes);
   }
   value->is_constant = true;
   value->constant = (brolly_constant_t){

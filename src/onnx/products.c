@@ -9,8 +9,9 @@
 static brolly_status_t check_extents(int64_t n, int64_t k) {
   if (n < 0 || k < 0) return BROLLY_MALFORMED("K and N must be given, and not negative");
   if (n > 0 && k > 0 && n <= BROLLY_MAX_WEIGHT_EXTENT && k <= BROLLY_MAX_WEIGHT_EXTENT) return NULL;
-  return BROLLY_DECLINE("a weight of %" PRId64 " x %" PRId64 " is outside the range 1 to %d", n, k,
-                        BROLLY_MAX_WEIGHT_EXTENT);
+  return BROLLY_DECLINE("a weight with N = %" PRId64 " and K = %" PRId64
+                        " is outside the range 1 to %d",
+                        n, k, BROLLY_MAX_WEIGHT_EXTENT);
 }
 
 static brolly_status_t check_quantisation(int64_t bits, int64_t block) {
@@ -33,8 +34,8 @@ static brolly_status_t check_rows(const brolly_lowering_t* lowering, int slot, c
   if (count == rows * width && (shape.rank <= 1 || shape.dims[0] == rows)) return NULL;
   if (count < 0 && !lowering->inputs[slot]->is_constant) return NULL;
   return BROLLY_MALFORMED(
-      "%s has shape %s, which contradicts the attributes: they call for %" PRId64
-      " rows of %" PRId64,
+      "%s has shape %s, but the weight's size (N, K), bits and block_size call for %" PRId64
+      " x %" PRId64,
       name, BROLLY_SHAPE_TEXT(&shape), rows, width);
 }
 
@@ -53,18 +54,43 @@ static brolly_status_t lower_product(brolly_lowering_t* lowering, brolly_weight_
   return brolly_lower_to(lowering, product, x->type, &lowering->outputs[0]);
 }
 
-brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
+// `transposed` is as in brolly_weight_t.
+static brolly_status_t lower_plain_product(brolly_lowering_t* lowering, bool transposed) {
   brolly_value_t* matrix = lowering->inputs[1];
   BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_HALF_OR_SINGLE));
   BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_TYPES(lowering->inputs[0]->type)));
   BROLLY_TRY(brolly_require_constant(lowering, 1));
   if (matrix->shape.rank != 2) return BROLLY_DECLINE("input B is not a matrix");
-  int64_t k = matrix->shape.dims[0];
-  int64_t n = matrix->shape.dims[1];
+  int64_t k = matrix->shape.dims[!transposed];
+  int64_t n = matrix->shape.dims[transposed];
   BROLLY_TRY(check_extents(n, k));
   return lower_product(lowering, (brolly_weight_t){.format = {.n = (int32_t)n, .k = (int32_t)k},
-                                                   .transposed = true,
+                                                   .transposed = transposed,
                                                    .parts[0].values = matrix});
+}
+
+// `addend` may be NULL.
+static brolly_status_t add_to_result(brolly_lowering_t* lowering, brolly_value_t* addend) {
+  brolly_value_t** result = &lowering->outputs[0];
+  return addend ? brolly_lower_map(lowering, BROLLY_MAP_ADD, *result, addend, result) : NULL;
+}
+
+brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
+  return lower_plain_product(lowering, true);
+}
+
+// ONNX Runtime turns MatMul and Add into this before it offers them.
+brolly_status_t brolly_lower_gemm(brolly_lowering_t* lowering) {
+  brolly_value_t* addend = lowering->inputs[2];
+  float alpha = brolly_float_attribute(lowering, "alpha", 1.0f);
+  float beta = brolly_float_attribute(lowering, "beta", 1.0f);
+  if (alpha != 1.0f || (addend && beta != 1.0f)) {
+    return BROLLY_DECLINE("alpha and beta other than 1 are not supported");
+  }
+  BROLLY_TRY(brolly_only_default(lowering, "transA", 0));
+  BROLLY_TRY(brolly_require_type(lowering, 2, BROLLY_TYPES(lowering->inputs[0]->type)));
+  BROLLY_TRY(lower_plain_product(lowering, brolly_int_attribute(lowering, "transB", 0) == 0));
+  return add_to_result(lowering, addend);
 }
 
 brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
@@ -78,10 +104,8 @@ brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
   (void)brolly_int_attribute(lowering, "accuracy_level", 0);
   BROLLY_TRY(brolly_only_default(lowering, "weight_prepacked", 0));
   if (inputs[GROUP_INDICES]) return BROLLY_DECLINE("g_idx is not supported");
-  if (inputs[ZERO_POINTS] && inputs[ZERO_POINTS]->type != BROLLY_TYPE_U8) {
-    return BROLLY_DECLINE("zero_points of type %s are not supported, only uint8",
-                          brolly_type_name(inputs[ZERO_POINTS]->type));
-  }
+  BROLLY_TRY(brolly_require_type(lowering, ZERO_POINTS,
+                                 BROLLY_TYPES(BROLLY_TYPE_U8) | BROLLY_TYPES(inputs[A]->type)));
   BROLLY_TRY(brolly_require_type(lowering, A, BROLLY_HALF_OR_SINGLE));
   BROLLY_TRY(brolly_require_type(lowering, B, BROLLY_TYPES(BROLLY_TYPE_U8)));
   BROLLY_TRY(brolly_require_type(lowering, SCALES, BROLLY_TYPES(inputs[A]->type)));
@@ -94,8 +118,9 @@ brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
   int64_t blocks = brolly_ceil_div(k, block);
   BROLLY_TRY(check_rows(lowering, B, "input B", n, blocks * block * bits / 8));
   BROLLY_TRY(check_rows(lowering, SCALES, "scales", n, blocks));
-  BROLLY_TRY(
-      check_rows(lowering, ZERO_POINTS, "zero_points", n, brolly_ceil_div(blocks * bits, 8)));
+  bool fractional = inputs[ZERO_POINTS] && inputs[ZERO_POINTS]->type != BROLLY_TYPE_U8;
+  BROLLY_TRY(check_rows(lowering, ZERO_POINTS, "zero_points", n,
+                        fractional ? blocks : brolly_ceil_div(blocks * bits, 8)));
   BROLLY_TRY(check_rows(lowering, BIAS, "bias", 1, n));
   brolly_weight_t weight = {.format = {.n = (int32_t)n,
                                        .k = (int32_t)k,
@@ -103,10 +128,12 @@ brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
                                        .block = (int32_t)block,
                                        .has_zero_points = inputs[ZERO_POINTS] != NULL},
                             .parts[0] = {inputs[B], inputs[SCALES], inputs[ZERO_POINTS]}};
+  if (fractional) {
+    weight.expanded_from = weight.format;
+    weight.format = (brolly_weight_format_t){.n = (int32_t)n, .k = (int32_t)k};
+  }
   BROLLY_TRY(lower_product(lowering, weight));
-  if (!inputs[BIAS]) return NULL;
-  return brolly_lower_map(lowering, BROLLY_MAP_ADD, lowering->outputs[0], inputs[BIAS],
-                          &lowering->outputs[0]);
+  return add_to_result(lowering, inputs[BIAS]);
 }
 
 brolly_status_t brolly_lower_gather_block_quantized(brolly_lowering_t* lowering) {

@@ -7,6 +7,7 @@
 #include "src/graph/weight_file.h"
 #include "src/plan/program.h"
 #include "src/prims/product_family.h"
+#include "src/prims/simple.h"
 #include "src/runtime/direct.h"
 
 // A GPU needs large batches for its line rate; the CPU is quickest when they stay in its cache.
@@ -47,13 +48,18 @@ static int64_t bytes_of(const brolly_value_t* value) {
   return value ? (int64_t)value->constant.bytes : 0;
 }
 
-static int64_t source_bytes(const brolly_weight_part_t* part) {
-  return bytes_of(part->values) + bytes_of(part->scales) + bytes_of(part->zero_points);
+// Whole blocks; zero unless the weight is expanded.
+static int64_t expanded_width(const brolly_weight_t* weight) {
+  const brolly_weight_format_t* from = &weight->expanded_from;
+  return from->bits ? brolly_ceil_div(from->k, from->block) * from->block : 0;
 }
 
 // What a row takes in the staging area, together with its twin in a gated matrix.
 static int64_t staged_row_bytes(const brolly_weight_t* weight) {
-  return source_bytes(&weight->parts[0]) / weight->parts[0].rows * (weight->format.gated ? 2 : 1);
+  const brolly_weight_part_t* part = &weight->parts[0];
+  int64_t bytes = bytes_of(part->values) + bytes_of(part->scales) + bytes_of(part->zero_points);
+  return bytes / part->rows * (weight->format.gated ? 2 : 1) +
+         expanded_width(weight) * brolly_type_size(weight->format.type);
 }
 
 // A transposed matrix has no runs of rows in its file, so it is staged whole.
@@ -124,7 +130,8 @@ static brolly_status_t allocate_memory(loader_t* loader) {
       int64_t run = shortest_run(weight, weight->parts[part].rows);
       enough = brolly_max(enough, run * staged_row_bytes(weight) + RUN_PADDING);
       all_staged =
-          brolly_min(all_staged + source_bytes(&weight->parts[part]) + RUN_PADDING, INT64_MAX / 2);
+          brolly_min(all_staged + weight->parts[part].rows * staged_row_bytes(weight) + RUN_PADDING,
+                     INT64_MAX / 2);
     }
   }
   brolly_status_t status =
@@ -197,6 +204,26 @@ static int64_t next_run(const loader_t* loader, const brolly_weight_t* weight, i
   return room >= rows_left ? rows_left : room - room % BROLLY_PACK_ROW_ALIGNMENT;
 }
 
+// Replaces the staged rows with their unquantised values.
+static brolly_status_t expand_rows(loader_t* loader, brolly_emitter_t* emitter,
+                                   const brolly_weight_t* weight, brolly_pack_t* pack) {
+  int64_t width = expanded_width(weight);
+  brolly_quantised_gather_t gather = {.values = pack->source[0].values,
+                                      .scales = pack->source[0].scales,
+                                      .float_zero_points = pack->source[0].zero_points,
+                                      .y = brolly_offset(loader->staging, loader->staged),
+                                      .rows = pack->row_count,
+                                      .width = width,
+                                      .blocks = width / weight->expanded_from.block,
+                                      .block = weight->expanded_from.block,
+                                      .bits = weight->expanded_from.bits,
+                                      .type = weight->format.type};
+  loader->staged += aligned(pack->row_count * width * brolly_type_size(gather.type));
+  pack->source[0] = (brolly_weight_rows_t){.values = gather.y};
+  pack->row_stride = width;
+  return brolly_emit_quantised_gather(emitter, gather, pack->row_count * width);
+}
+
 static brolly_status_t load_part(loader_t* loader, const brolly_weight_t* weight,
                                  const brolly_weight_part_t* part, int32_t first_row) {
   brolly_emitter_t emitter = {.target = &loader->program->target, .list = &loader->packs};
@@ -212,6 +239,7 @@ static brolly_status_t load_part(loader_t* loader, const brolly_weight_t* weight
     for (int side = 0; side <= weight->format.gated; ++side) {
       BROLLY_TRY(stage_rows(loader, part + side, done, count, &pack.source[side]));
     }
+    if (weight->expanded_from.bits) BROLLY_TRY(expand_rows(loader, &emitter, weight, &pack));
     BROLLY_TRY(weight->family->emit_pack(&emitter, &pack));
     done += count;
   }

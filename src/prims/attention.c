@@ -90,7 +90,8 @@ static brolly_status_t check_cache(const brolly_call_t* call, sizes_t* sizes,
   }
   if (sizes->tokens == 0 && sizes->batch > 0 && shape->dims[2] > sizes->past_capacity) {
     return brolly_error(BROLLY_OUT_OF_RANGE,
-                        "total_sequence_length %" PRId64 " exceeds the cache, with no new tokens",
+                        "total_sequence_length %" PRId64
+                        " is out of range: the query is empty, so the cache cannot grow",
                         total);
   }
   return NULL;

@@ -91,6 +91,13 @@ static brolly_status_t infer_quantised(const brolly_call_t* call) {
                         &call->inputs[BROLLY_TABLE_INDICES]->shape, &call->outputs[0]->shape);
 }
 
+brolly_status_t brolly_emit_quantised_gather(brolly_emitter_t* emitter,
+                                             brolly_quantised_gather_t gather, int64_t count) {
+  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_quantised_gather, BROLLY_KERNEL_quantised_gather,
+                                 .items = count};
+  return brolly_emit_items(emitter, kernel, &gather, sizeof(gather));
+}
+
 static brolly_status_t emit_quantised(brolly_emitter_t* emitter, const brolly_call_t* call) {
   const brolly_table_params_t* table = &call->node->params.table;
   const brolly_tensor_t* zero_points = call->inputs[BROLLY_TABLE_ZERO_POINTS];
@@ -111,9 +118,7 @@ static brolly_status_t emit_quantised(brolly_emitter_t* emitter, const brolly_ca
                                       .default_zero = table->default_zero,
                                       .type = y->type,
                                       .index_type = call->inputs[BROLLY_TABLE_INDICES]->type};
-  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_quantised_gather, BROLLY_KERNEL_quantised_gather,
-                                 .items = y->count};
-  return brolly_emit_items(emitter, kernel, &gather, sizeof(gather));
+  return brolly_emit_quantised_gather(emitter, gather, y->count);
 }
 
 const brolly_primitive_t brolly_primitive_quantised_gather = {.infer = infer_quantised,

@@ -78,6 +78,10 @@ brolly_status_t brolly_emit_window(brolly_emitter_t* emitter, const brolly_tenso
 brolly_status_t brolly_emit_add(brolly_emitter_t* emitter, const brolly_tensor_t* a,
                                 const brolly_tensor_t* b, const brolly_tensor_t* y);
 
+// `count` is that of the result's elements.
+brolly_status_t brolly_emit_quantised_gather(brolly_emitter_t* emitter,
+                                             brolly_quantised_gather_t gather, int64_t count);
+
 // Runs the simple kernels, and no others, on the calling thread.
 extern const brolly_target_t brolly_host_target;
 void brolly_run_on_host(const brolly_launch_list_t* list);
