@@ -59,32 +59,31 @@ DEVICE int64_t wrap_integer(brolly_type_t type, int64_t value) {
   }
 }
 
+// Not by brolly_type_size, whose switch a GPU would fetch from a table in memory.
+DEVICE bool is_32_bits(brolly_type_t type) {
+  return type == BROLLY_TYPE_I32 || type == BROLLY_TYPE_U32;
+}
+
+DEVICE bool is_16_bits(brolly_type_t type) {
+  return type == BROLLY_TYPE_I16 || type == BROLLY_TYPE_U16;
+}
+
 DEVICE int64_t load_integer(const void* data, brolly_type_t type, int64_t at) {
-  switch (brolly_type_size(type)) {
-    case 1:
-      return wrap_integer(type, ((const uint8_t*)data)[at]);
-    case 2:
-      return wrap_integer(type, ((const uint16_t*)data)[at]);
-    case 4:
-      return wrap_integer(type, ((const uint32_t*)data)[at]);
-    default:
-      return ((const int64_t*)data)[at];
-  }
+  if (type == BROLLY_TYPE_I64) return ((const int64_t*)data)[at];
+  if (is_32_bits(type)) return wrap_integer(type, ((const uint32_t*)data)[at]);
+  if (is_16_bits(type)) return wrap_integer(type, ((const uint16_t*)data)[at]);
+  return wrap_integer(type, ((const uint8_t*)data)[at]);
 }
 
 DEVICE void store_integer(void* data, brolly_type_t type, int64_t at, int64_t value) {
-  switch (brolly_type_size(type)) {
-    case 1:
-      ((uint8_t*)data)[at] = (uint8_t)wrap_integer(type, value);
-      break;
-    case 2:
-      ((uint16_t*)data)[at] = (uint16_t)value;
-      break;
-    case 4:
-      ((uint32_t*)data)[at] = (uint32_t)value;
-      break;
-    default:
-      ((int64_t*)data)[at] = value;
+  if (type == BROLLY_TYPE_I64) {
+    ((int64_t*)data)[at] = value;
+  } else if (is_32_bits(type)) {
+    ((uint32_t*)data)[at] = (uint32_t)value;
+  } else if (is_16_bits(type)) {
+    ((uint16_t*)data)[at] = (uint16_t)value;
+  } else {
+    ((uint8_t*)data)[at] = (uint8_t)wrap_integer(type, value);
   }
 }
 
