@@ -37,7 +37,9 @@ def load() -> ctypes.CDLL:
 def call(function: str, *arguments: object) -> None:
     """Calls a C function that returns a status, and raises its message if it fails."""
     library = load()
-    entry = getattr(library, function)
+    entry = getattr(library, function, None)
+    if entry is None:
+        raise BrollyError(f"the library is older than this package: it lacks {function}")
     entry.restype = ctypes.c_void_p
     status = entry(*arguments)
     if status:

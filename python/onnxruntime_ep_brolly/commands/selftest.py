@@ -60,8 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
         results[name] = result = _attempt(check, device)
         verdict = "ok" if result["passed"] else "FAILED"
         say(f"{verdict:6} {result['seconds']:6.2f} s  {result['remark']}".rstrip())
+        if "device is lost" in result["remark"]:
+            say("The other checks need a new process; choose them with --only.")
+            break
     failed = [name for name, result in results.items() if not result["passed"]]
-    say(f"\n{len(results) - len(failed)} of {len(results)} checks passed")
+    say(f"\n{len(results) - len(failed)} of {len(checks)} checks passed")
     if arguments.json:
         setting = {"host": host, "onnxruntime": ort.__version__, "device": device.name}
         print(json.dumps(found | setting | {"checks": results, "failed": failed}, indent=2))

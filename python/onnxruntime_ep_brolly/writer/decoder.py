@@ -214,14 +214,14 @@ class _Decoder:
 
 
 def _genai_config(shape: Architecture, filename: str) -> dict[str, object]:
-    end_tokens = list(shape.end_tokens) or [shape.vocab_size - 1]
+    ends = shape.end_tokens
+    tokens = {"eos_token_id": ends, "pad_token_id": ends[0]} if ends else {}
     return {
         "model": {
             "type": shape.family,
             "vocab_size": shape.vocab_size,
             "context_length": shape.context_length,
-            "eos_token_id": end_tokens,
-            "pad_token_id": end_tokens[0],
+            **tokens,
             "decoder": {
                 "filename": filename,
                 "hidden_size": shape.hidden_size,
