@@ -167,21 +167,20 @@ struct running_t {
   float4 sums[D / 16];
 };
 
-// Scores for head g and the keys 8i + 2t and the next.
+// Scores for head g and the keys 8i + 2t and the next. `query` is the lane's row for load_matrices.
 template <int D, int ROWS>
-DEVICE void score_keys(const uint4 (&queries)[D / 32], unsigned char* keys,
-                       float2 (&out_scores)[ROWS / 8]) {
-  UNROLL for (int i = 0; i < ROWS / 8; i++) {
-    float4 even = 0;
-    float4 odd = 0;
-    UNROLL for (int j = 0; j < D / 32; j++) {
+DEVICE void score_keys(const half* query, unsigned char* keys, float2 (&out_scores)[ROWS / 8]) {
+  float4 sums[ROWS / 8] = {};
+  UNROLL for (int j = 0; j < D / 32; j++) {
+    uint4 q = load_matrices(query + j * 32);
+    UNROLL for (int i = 0; i < ROWS / 8; i++) {
       uint4 k =
           load_matrices(row_vector<D>(keys, lane_index() % 8, lane_index() / 8, i * 8, j * 4));
-      even = multiply_tiles((uint4){queries[j][0], 0, queries[j][1], 0}, k[0], k[1], even);
-      odd = multiply_tiles((uint4){queries[j][2], 0, queries[j][3], 0}, k[2], k[3], odd);
+      sums[i] = multiply_tiles((uint4){q[0], 0, q[1], 0}, k[0], k[1], sums[i]);
+      sums[i] = multiply_tiles((uint4){q[2], 0, q[3], 0}, k[2], k[3], sums[i]);
     }
-    out_scores[i] = even.lo + odd.lo;
   }
+  UNROLL for (int i = 0; i < ROWS / 8; i++) out_scores[i] = sums[i].lo;
 }
 
 template <int D, int ROWS>
@@ -346,14 +345,13 @@ DEVICE void step_attention(const brolly_step_attention_t& s) {
   if (block_y() >= span.splits) return;
   block_barrier();
 
-  uint4 queries[D / 32];
   const half* query = fresh[min(lane_index() % 8, team.heads - 1)] + lane_index() / 8 * 8;
-  UNROLL for (int i = 0; i < D / 32; i++) queries[i] = load_matrices(query + i * 32);
+
   running_t<D> running = {LOWEST_SCORE, 0, {}};
   for (int first = span.first + wave * ROWS; first < span.end; first += BROLLY_STEP_KEYS(D)) {
     float2 scores[ROWS / 8];
     keys.finish(span, first, fresh[KEY_ROW]);
-    score_keys<D, ROWS>(queries, keys.rows, scores);
+    score_keys<D, ROWS>(query, keys.rows, scores);
     wave_barrier();
     keys.start(a, span, first + BROLLY_STEP_KEYS(D));
     weigh_scores<D, ROWS>(a, team, first, span.end, scores, running);
