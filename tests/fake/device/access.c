@@ -31,10 +31,13 @@ typedef struct copy_queue_t {
   uint32_t groups;
 } copy_queue_t;
 
+// Hidden, or the program's own symbols of these names would be taken.
+#pragma GCC visibility push(hidden)
 extern unsigned char static_begin[] __asm__("__start_fake_shared");
 extern unsigned char static_end[] __asm__("__stop_fake_shared");
 extern const unsigned char library_begin[] __asm__("__ehdr_start");
 extern const unsigned char library_constants_end[] __asm__("_edata");
+#pragma GCC visibility pop
 
 // Wider than any launch may use, so that an overrun meets nothing else.
 static _Alignas(1024) unsigned char dynamic_memory[STATIC_ADDRESS];
@@ -160,9 +163,10 @@ INLINE void read_shared(size_t at, size_t size, const void* site) {
   // Of concurrent readers the first is kept: a write by that one trips the later ones instead.
   stamp_t stamp = now + (stamp_t)fake_current_thread;
   stamp_t wave_time = last_collective[wave];
-  for (size_t i = 0; i < size; ++i) {
-    read[at + i] = is_past(read[at + i], wave_time) ? stamp : read[at + i];
-  }
+  unsigned any_past = 0;
+  for (size_t i = 0; i < size; ++i) any_past |= is_past(read[at + i], wave_time);
+  if (!any_past) return;
+  for (size_t i = 0; i < size; ++i) read[at + i] = stamp;
 }
 
 // Concurrent writes pass, since kernels let many threads store one value.

@@ -27,10 +27,6 @@ DEVICE void copy_async(void* shared, const void* global, bool valid) {
   fake_copy_async(shared, global, 16, valid ? 16 : 0);
 }
 
-DEVICE void copy_async_once(void* shared, const void* global) {
-  copy_async(shared, global, true);
-}
-
 DEVICE void commit_copies(void) {
   fake_commit_copies();
 }
@@ -55,10 +51,6 @@ DEVICE uint32_t load_once(const uint8_t* global) {
 
 DEVICE int32_t load_latest(const int32_t* global) {
   return fake_load_racing(global);
-}
-
-DEVICE void prefetch_range(const void* global, uint32_t bytes) {
-  if (((uintptr_t)global | bytes) % 16) fake_kernel_fault(nullptr, "prefetches a misaligned range");
 }
 
 DEVICE float multiply_add_if(bool condition, float a, float b, float c) {
