@@ -108,6 +108,6 @@ def test_hub_names_online_and_offline(hub, spawn, tmp_path):
     code, message = chat("owner/tinny", offline="0")
     assert code == 1 and "check the spelling" in message
     code, answer = chat("owner/tiny", offline="0")
-    assert code == 0 and len(answer.split()) == 3
+    assert code == 0 and len(answer.split()) == 3, answer
     assert "model.safetensors" in fetched and "pytorch_model.bin" not in fetched
     assert chat("owner/tiny", offline="1") == (0, answer)
