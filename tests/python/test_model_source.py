@@ -1,3 +1,4 @@
+import hashlib
 import http.server
 import json
 import threading
@@ -74,7 +75,7 @@ def hub(make_checkpoint):
             fetched.update([name] if is_file else [])
             self.send_response(200 if body else 404)
             self.send_header("Content-Length", len(body))
-            self.send_header("ETag", f'"{name}"')
+            self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
             self.send_header("X-Repo-Commit", COMMIT)
             self.end_headers()
             return body
