@@ -17,7 +17,11 @@ static brolly_status_t match_plain_table(const brolly_node_t* gather, const brol
                                          bool* out_tied) {
   const brolly_value_t* table = gather->inputs[0];
   const brolly_value_t* values = weight->parts[0].values;
-  if (weight->format.bits || !weight->transposed || table->type != weight->format.type) return NULL;
+  if (weight->format.bits || table->type != weight->format.type) return NULL;
+  if (!weight->transposed) {
+    *out_tied = table == values;
+    return NULL;
+  }
   const brolly_node_t* transpose = brolly_producer(table, BROLLY_OP_TRANSPOSE);
   if (is_matrix_transpose(transpose)) {
     *out_tied = transpose->inputs[0] == values;

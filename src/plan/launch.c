@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "src/base/trace.h"
 #include "src/plan/state.h"
 #include "src/runtime/direct.h"
 
@@ -153,6 +154,7 @@ brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
     BROLLY_TRY(emit_marked_steps(&pass));
   }
   pass.segment->list_is_valid = true;
+  if (brolly_is_tracing()) return brolly_state_launch_traced(state, segment);
 
   const brolly_launch_list_t* list = &pass.segment->list;
   bool changes_are_listed = !pass.appending && state->changed_count <= BROLLY_MAX_CHANGED_LAUNCHES;

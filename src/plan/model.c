@@ -5,6 +5,7 @@
 
 #include "src/base/counters.h"
 #include "src/base/thread.h"
+#include "src/base/trace.h"
 #include "src/plan/placement.h"
 #include "src/plan/state.h"
 #include "src/runtime/direct.h"
@@ -40,7 +41,10 @@ static brolly_status_t describe_target(brolly_device_t* device, brolly_target_t*
                                   .processors = (int32_t)info->processors,
                                   .wave_size = (int32_t)info->wave_size,
                                   .max_shared_bytes = (int32_t)info->max_shared_bytes};
-  return brolly_engine_kernels(device, &out_target->functions);
+  uint64_t start = brolly_now();
+  BROLLY_TRY(brolly_engine_kernels(device, &out_target->functions));
+  brolly_trace((brolly_trace_event_t){"load", "load kernels", .start = start, .end = brolly_now()});
+  return NULL;
 }
 
 brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* device,
@@ -54,7 +58,8 @@ brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* devi
   brolly_device_retain(device);
   model->program = (brolly_program_t){.graph = graph, .device = device};
   model->backend = brolly_device_info(device)->backend;
-  brolly_status_t status = describe_target(device, &model->program.target);
+  brolly_status_t status = brolly_trace_start();
+  if (!status) status = describe_target(device, &model->program.target);
   if (!status) status = brolly_place(graph);
   if (!status) status = brolly_program_analyse(&model->program);
   if (!status) status = brolly_program_load_weights(&model->program);

@@ -89,6 +89,9 @@ brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment);
 // launch.c: addresses and launches.
 brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment);
 
+// trace.c: in place of the replay.
+brolly_status_t brolly_state_launch_traced(const brolly_state_t* state, int32_t segment);
+
 static inline void brolly_mark(uint64_t* bits, int32_t step) {
   bits[step / 64] |= UINT64_C(1) << (step % 64);
 }

@@ -4,6 +4,8 @@
 
 #include "src/base/checked.h"
 #include "src/base/counters.h"
+#include "src/base/thread.h"
+#include "src/base/trace.h"
 #include "src/graph/weight_file.h"
 #include "src/plan/program.h"
 #include "src/prims/product_family.h"
@@ -32,6 +34,7 @@ typedef struct loader_t {
   size_t item_count;
   void* staging;
   int64_t staging_bytes;
+  uint64_t bytes_loaded;
 
   // The batch being put together. Each range holds a reference to its file.
   int64_t staged;
@@ -167,7 +170,7 @@ static brolly_status_t flush(loader_t* loader) {
 static brolly_status_t transfer(loader_t* loader, const brolly_value_t* value, int64_t offset,
                                 int64_t bytes, void* target) {
   const brolly_constant_t* constant = &value->constant;
-  brolly_count(BROLLY_COUNTER_WEIGHT_BYTES_LOADED, (uint64_t)bytes);
+  loader->bytes_loaded += (uint64_t)bytes;
   if (!constant->file) {
     return brolly_direct_copy(loader->queue, BROLLY_HOST_TO_DEVICE, target,
                               brolly_offset(constant->data, offset), (size_t)bytes);
@@ -275,6 +278,7 @@ static brolly_status_t load(loader_t* loader) {
 }
 
 brolly_status_t brolly_program_load_weights(brolly_program_t* program) {
+  uint64_t start = brolly_now();
   size_t most_items = (size_t)program->graph->value_count + (size_t)program->step_count;
   loader_t loader = {.program = program, .items = calloc(most_items + 1, sizeof(item_t))};
   brolly_status_t status = loader.items ? load(&loader) : brolly_out_of_host_memory();
@@ -285,5 +289,8 @@ brolly_status_t brolly_program_load_weights(brolly_program_t* program) {
   free(loader.packs.launches);
   free(loader.items);
   brolly_weight_files_close(program->graph);
+  brolly_count(BROLLY_COUNTER_WEIGHT_BYTES_LOADED, loader.bytes_loaded);
+  brolly_trace((brolly_trace_event_t){"load", "load weights", .start = start, .end = brolly_now(),
+                                      .bytes = loader.bytes_loaded});
   return status;
 }

@@ -1,0 +1,60 @@
+// Runs a segment's launches one at a time, and writes how long each took to the trace.
+#include "src/base/trace.h"
+
+#include <stdlib.h>
+
+#include "src/base/thread.h"
+#include "src/plan/state.h"
+#include "src/prims/product_family.h"
+#include "src/runtime/direct.h"
+
+static const char* kernel_name(const brolly_target_t* target, const void* function) {
+  static const char* const names[] = {
+#define BROLLY_CPU_KERNEL(name) #name,
+#define BROLLY_GPU_KERNEL(family, unit, name) #name,
+#include "kernels/list.inc"
+#undef BROLLY_CPU_KERNEL
+#undef BROLLY_GPU_KERNEL
+  };
+  int kernel = 0;
+  while (target->functions[kernel] != function) ++kernel;
+  return names[kernel];
+}
+
+// Only durations are measured, so the kernels are laid end to end from `time`.
+static void write_events(const brolly_state_t* state, int32_t segment, const double* microseconds,
+                         uint64_t time) {
+  const brolly_program_t* program = state->program;
+  const brolly_launch_t* launches = state->segments[segment].list.launches;
+  for (int32_t index = program->segments[segment].first; index < program->segments[segment].end;
+       ++index) {
+    const brolly_step_state_t* step = &state->steps[index];
+    const brolly_node_t* node = step->call.node;
+    brolly_trace_event_t event = {.category = "kernel", .node = node->name};
+    if (node->op == BROLLY_OP_PRODUCT) {
+      event.bytes =
+          (uint64_t)node->weight->family->packed_bytes(&program->target, &node->weight->format);
+    }
+    for (uint32_t at = step->first_launch; at < step->first_launch + step->launch_count; ++at) {
+      event.name = kernel_name(&program->target, launches[at].function);
+      event.start = time;
+      event.end = time += (uint64_t)(microseconds[at] * 1e3);
+      brolly_trace(event);
+    }
+  }
+}
+
+brolly_status_t brolly_state_launch_traced(const brolly_state_t* state, int32_t segment) {
+  const brolly_launch_list_t* list = &state->segments[segment].list;
+  double* microseconds = calloc(list->count + 1, sizeof(*microseconds));
+  if (!microseconds) return brolly_out_of_host_memory();
+  uint64_t start = brolly_now();
+  brolly_status_t status =
+      brolly_direct_time(state->request->queue, list->launches, list->count, microseconds);
+  if (!status) {
+    brolly_trace((brolly_trace_event_t){"run", "run", .start = start, .end = brolly_now()});
+    write_events(state, segment, microseconds, start);
+  }
+  free(microseconds);
+  return status;
+}
