@@ -51,6 +51,7 @@ def open_repository(name: str) -> tuple[list[str], Callable[[Sequence[str]], Pat
             "HuggingFaceTB/SmolLM2-135M-Instruct"
         )
     import huggingface_hub
+    from huggingface_hub.constants import HF_HUB_ETAG_TIMEOUT
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
@@ -59,7 +60,7 @@ def open_repository(name: str) -> tuple[list[str], Callable[[Sequence[str]], Pat
 
     # The hub's client lets through the exceptions of whichever HTTP library it is built on.
     try:
-        files = huggingface_hub.list_repo_files(name)
+        info = huggingface_hub.model_info(name, timeout=HF_HUB_ETAG_TIMEOUT)
     except Exception as error:
         snapshot = _cached_snapshot(name)
         if snapshot is None:
@@ -74,4 +75,4 @@ def open_repository(name: str) -> tuple[list[str], Callable[[Sequence[str]], Pat
             raise _explain(name, error) from error
         return paths[0].parents[wanted[0].count("/")]
 
-    return files, fetch
+    return [file.rfilename for file in info.siblings or []], fetch

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# Called with the bytes done so far and their total.
+Progress = Callable[[int, int], None]
+
 _ERASE_LINE = "\r\033[K"
 
 
@@ -26,8 +29,7 @@ def status(text: str) -> Iterator[None]:
 
 
 @contextmanager
-def byte_progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """Gives a function to call with the bytes done and their total."""
+def byte_progress(label: str) -> Iterator[Progress | None]:
     if not sys.stderr.isatty():
         yield None
         return

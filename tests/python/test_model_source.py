@@ -63,13 +63,13 @@ def hub(make_checkpoint):
     """A stand-in for the hub on this machine, with one repository: owner/tiny."""
     files = {path.name: path.read_bytes() for path in make_checkpoint().folder.iterdir()}
     files["pytorch_model.bin"] = b"not wanted"
-    listing = [{"type": "file", "path": n, "size": len(d), "oid": COMMIT} for n, d in files.items()]
+    listing = {"id": "owner/tiny", "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
     fetched = set()
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             name = self.path.rpartition("/")[2]
-            is_listing = self.path.startswith("/api/models/owner/tiny/tree/")
+            is_listing = self.path.partition("?")[0] == "/api/models/owner/tiny"
             is_file = self.path.startswith("/owner/tiny/resolve/") and name in files
             body = json.dumps(listing).encode() if is_listing else files[name] if is_file else b""
             fetched.update([name] if is_file else [])

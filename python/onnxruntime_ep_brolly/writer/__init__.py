@@ -4,15 +4,14 @@
     convert(checkpoint_folder, folder, Format(dtype="float32", bits=8))
 
 Both leave model.onnx, model.onnx.data and genai_config.json in `folder`, and return the path of
-model.onnx.
+model.onnx. They import onnx only when called, as that is slow and running a model needs none of it.
 """
 
 from pathlib import Path
 
+from ..progress import Progress
 from .architecture import SHAPES, Architecture, Rope, read_architecture
 from .checkpoint import CheckpointWeights
-from .data_file import Progress
-from .decoder import write_decoder
 from .random_weights import RandomWeights
 from .weights import Format
 
@@ -28,6 +27,8 @@ def write_random(
     progress: Progress | None = None,
 ) -> Path:
     """Writes a model with random weights. A seed gives the same values in fp16 and in fp32."""
+    from .decoder import write_decoder
+
     return write_decoder(folder, architecture, weight_format, RandomWeights(seed), progress)
 
 
@@ -35,6 +36,8 @@ def convert(
     checkpoint: Path, folder: Path, weight_format: Format, *, progress: Progress | None = None
 ) -> Path:
     """Converts a folder that holds config.json and safetensors files."""
+    from .decoder import write_decoder
+
     architecture = read_architecture(checkpoint / "config.json")
     weights = CheckpointWeights(checkpoint)
     return write_decoder(folder, architecture, weight_format, weights, progress)

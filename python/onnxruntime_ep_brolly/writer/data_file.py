@@ -12,10 +12,8 @@ import numpy as np
 import onnx
 
 from ..errors import BrollyError
+from ..progress import Progress
 from .weights import Array
-
-# Called with the bytes written so far and their total.
-Progress = Callable[[int, int], None]
 
 _PAGE_BYTES = 4096
 _SMALL_ALIGNMENT = 64

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import BrollyError
+from ..progress import Progress
 from .architecture import Architecture, Rope
-from .data_file import DataFile, Progress
+from .data_file import DataFile
 from .graph import Graph, value_info
 from .parameters import Parameters
 from .weights import Array, Format, Matrix, Weights
