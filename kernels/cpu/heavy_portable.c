@@ -28,15 +28,10 @@ INLINE float max_lanes(floats_t v) {
   return two[0] > two[1] ? two[0] : two[1];
 }
 
-// By their bits, since without an instruction for it each conversion would be a call.
 INLINE floats_t load_halves(const void* address) {
-  const uint16_t* halves = address;
-  words_t bits = {halves[0], halves[1], halves[2], halves[3]};
-  words_t magnitude = bits & 0x7fffU;
-  floats_t value = (floats_t)((magnitude << 13) + ((127U - 15) << 23));
-  value = choose((ints_t)magnitude < 0x400, to_floats((ints_t)magnitude) * 0x1p-24F, value);
-  value = choose((ints_t)magnitude >= 0x7c00, (floats_t)(magnitude << 13 | 0x7f800000U), value);
-  return (floats_t)((words_t)value | (bits ^ magnitude) << 16);
+  float values[LANES];
+  for (int i = 0; i < LANES; ++i) values[i] = brolly_load_float(address, i, BROLLY_TYPE_F16);
+  return load_floats(values);
 }
 
 INLINE void store_halves(void* address, floats_t v) {

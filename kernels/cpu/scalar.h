@@ -3,18 +3,17 @@
 #define BROLLY_KERNELS_CPU_SCALAR_H_
 
 #include "kernels/args/common.h"
-
-__extension__ typedef _Float16 brolly_half_t;
+#include "kernels/cpu/half.h"
 
 static inline float brolly_load_float(const void* tensor, int64_t index, brolly_type_t type) {
-  if (type == BROLLY_TYPE_F16) return (float)((const brolly_half_t*)tensor)[index];
+  if (type == BROLLY_TYPE_F16) return float_from_f16(((const uint16_t*)tensor)[index]);
   return ((const float*)tensor)[index];
 }
 
 static inline void brolly_store_float(void* tensor, int64_t index, brolly_type_t type,
                                       float value) {
   if (type == BROLLY_TYPE_F16) {
-    ((brolly_half_t*)tensor)[index] = (brolly_half_t)value;
+    ((uint16_t*)tensor)[index] = f16_from_float(value);
   } else {
     ((float*)tensor)[index] = value;
   }

@@ -69,7 +69,7 @@ INLINE void store_floats(float* address, floats_t v) {
 }
 
 INLINE floats_t load(const void* tensor, int64_t index, brolly_type_t type) {
-  if (type == BROLLY_TYPE_F16) return load_halves((const brolly_half_t*)tensor + index);
+  if (type == BROLLY_TYPE_F16) return load_halves((const uint16_t*)tensor + index);
   return load_floats((const float*)tensor + index);
 }
 
@@ -86,7 +86,7 @@ INLINE void store_up_to(void* tensor, int64_t index, int64_t count, brolly_type_
   if (count < LANES) {
     for (int64_t i = 0; i < count; ++i) brolly_store_float(tensor, index + i, type, v[i]);
   } else if (type == BROLLY_TYPE_F16) {
-    store_halves((brolly_half_t*)tensor + index, v);
+    store_halves((uint16_t*)tensor + index, v);
   } else {
     store_floats((float*)tensor + index, v);
   }
