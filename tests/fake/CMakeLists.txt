@@ -78,6 +78,8 @@ foreach(chip sm_90 gfx942 gfx1151)
   endif()
   if(NOT TARGET fake_test)
     add_executable(fake_test fake_test.c)
+    # As Python does, which puts the linker's symbols of the program ahead of a library's.
+    set_target_properties(fake_test PROPERTIES ENABLE_EXPORTS ON)
     target_link_libraries(fake_test PRIVATE ${BROLLY_CMOCKA_LIBRARY} ${CMAKE_DL_LIBS})
   endif()
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/flawed.cu)

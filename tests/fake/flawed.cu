@@ -31,7 +31,9 @@ KERNEL(flawed, FLAWED_THREADS, 1, const flawed_t a) {
   if (a.flaw != FLAW_NO_BARRIER_AFTER_WRITE) block_barrier();
   float value = inputs[FLAWED_THREADS - 1 - me + (a.flaw == FLAW_ARRAY_OVERRUN)];
   if (a.flaw != FLAW_NO_BARRIER_AFTER_READ) block_barrier();
-  inputs[me] = 1;
+  // A table among the code's constants is no fault.
+  static constexpr float addends[] = {1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377};
+  inputs[me] = addends[a.flaw];
 
   // Neighbours swap values through shared memory, and back by a shuffle.
   exchange[a.flaw == FLAW_SHARED_OVERRUN ? FLAWED_THREADS : me] = value;
