@@ -8,7 +8,7 @@
 
 #define DEVICE static inline __attribute__((always_inline))
 #define LANES BROLLY_CPU_LANES
-#define FOR_LANES(i, count) for (int i = 0; i < (count); ++i)
+#define FOR_LANES(i, count) for (int(i) = 0; (i) < (count); ++(i))
 #define KEEP_ROLLED
 
 DEVICE void set_lane(float* lanes, int lane, float value) {
@@ -57,7 +57,7 @@ DEVICE float gelu_tanh(float x) {
 
 DEVICE bool load_floats_at_once(float* lanes, int count, const void* data, brolly_type_t type) {
   if (type == BROLLY_TYPE_F32) {
-    memcpy(lanes, data, (size_t)count * sizeof(float));
+    FOR_LANES(i, count) lanes[i] = ((const float*)data)[i];
   } else if (type == BROLLY_TYPE_F16) {
     FOR_LANES(i, count) lanes[i] = float_from_f16(((const uint16_t*)data)[i]);
   }
@@ -78,6 +78,7 @@ DEVICE float sum_of_squares(const float* lanes, int count) {
   float sums[WAYS] = {0};
   int done = 0;
   for (; done + WAYS <= count; done += WAYS) {
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it loses track of how many lanes were loaded.
     FOR_LANES(way, WAYS) sums[way] += lanes[done + way] * lanes[done + way];
   }
   float total = 0.0f;

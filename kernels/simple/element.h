@@ -111,7 +111,9 @@ DEVICE int64_t strided_offset(const brolly_extent_t* extent, const int64_t* stri
 
 // How many of the `remaining` elements of a row fit in one item's lanes.
 DEVICE int lanes_within(int64_t remaining) {
-  return remaining < LANES ? (int)remaining : LANES;
+  int count = remaining < LANES ? (int)remaining : LANES;
+  if (count < 1 || count > LANES) __builtin_unreachable();
+  return count;
 }
 
 DEVICE int64_t float_bytes(brolly_type_t type, int64_t count) {

@@ -140,6 +140,7 @@ DEVICE void map_item(const brolly_map_t* map, int64_t item, bool floats_only) {
   map_register_t saved;
   value.type = operand.type = saved.type = BROLLY_TYPE_F32;
   FOR_LANES(i, count) value.floats[i] = operand.floats[i] = saved.floats[i] = 0.0f;
+  FOR_LANES(i, count) value.integers[i] = 0;
 
   for (int index = 0; index < map->program.step_count; ++index) {
     brolly_map_step_t step = map->program.steps[index];

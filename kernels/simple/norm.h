@@ -46,6 +46,7 @@ DEVICE float norm_add_skip(const brolly_norm_t* a, row_share_t row, float inner_
     float skips[LANES];
     load_floats(skips, count, a->skip.data, a->skip.type, row.start + column);
     norm_load(values, count, a->x, row.start, column, a->inner_weight, inner_factor);
+    // NOLINTNEXTLINE(clang-analyzer-core.*): it loses track of how many lanes were loaded.
     FOR_LANES(i, count) values[i] += skips[i];
     store_floats(values, count, a->sum.data, a->sum.type, row.start + column);
     squares += sum_of_squares(values, count);

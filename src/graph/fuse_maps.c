@@ -97,8 +97,8 @@ static chain_t join(const brolly_node_t* producer, const brolly_value_t* link,
     if (step_input(consumer, rest.steps[index]) == link) last_read = index;
   }
   if (last_read >= 0) {
-    chain_step(&chain, (brolly_map_step_t){.op = BROLLY_MAP_SAVE, .type = (uint8_t)link->type},
-               NULL);
+    brolly_map_step_t save = {.op = BROLLY_MAP_SAVE, .type = (uint8_t)producer->outputs[0]->type};
+    chain_step(&chain, save, NULL);
   }
   for (int index = first; index < rest.step_count; ++index) {
     brolly_value_t* input = step_input(consumer, rest.steps[index]);
@@ -112,6 +112,7 @@ static chain_t join(const brolly_node_t* producer, const brolly_value_t* link,
 static bool absorb_producer(brolly_graph_t* graph, brolly_node_t* node) {
   for (int slot = 0; slot < BROLLY_MAP_MAX_INPUTS; ++slot) {
     const brolly_value_t* link = node->inputs[slot];
+
     const brolly_node_t* producer = brolly_producer(link, BROLLY_OP_MAP);
     if (!producer) continue;
     int reads = 0;

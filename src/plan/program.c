@@ -75,7 +75,8 @@ static brolly_status_t add_step(brolly_program_t* program, const brolly_node_t* 
 static void find_lifetimes(brolly_program_t* program) {
   for (int32_t index = program->step_count - 1; index >= 0; --index) {
     const brolly_step_t* step = &program->steps[index];
-    if (step->on_host) continue;
+    const brolly_value_t* result = step->node->outputs[0];
+    if (result->on_host) continue;
     for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
       brolly_usage_info_t* usage = &program->usages[step->node->outputs[slot]->index];
       brolly_step_t* last = &program->steps[usage->last_step];
@@ -84,8 +85,8 @@ static void find_lifetimes(brolly_program_t* program) {
       usage->next_to_expire = last->first_to_expire;
       last->first_to_expire = usage->value->index;
     }
-    if (!step->primitive->view || step->node->outputs[0]->is_output) continue;
-    int32_t view_ends = program->usages[step->node->outputs[0]->index].last_step;
+    if (!step->primitive->view || result->is_output) continue;
+    int32_t view_ends = program->usages[result->index].last_step;
     for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && step->node->inputs[slot]; ++slot) {
       brolly_usage_info_t* source = &program->usages[step->node->inputs[slot]->index];
       source->last_step = (int32_t)brolly_max(source->last_step, view_ends);

@@ -1,4 +1,5 @@
 // The strided copy, on which every primitive that rearranges elements falls back.
+#include "src/base/checked.h"
 #include "src/prims/simple.h"
 
 brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,
@@ -11,7 +12,7 @@ brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* 
   }
 
   // Along a contiguous inner dimension, several elements move as one unit.
-  int64_t size = brolly_type_size(y->type);
+  int64_t size = brolly_max(brolly_type_size(y->type), 1);
   copy.unit_bytes = size;
   if (copy.extent.rank > 0 && copy.strides[0] == 1) {
     int64_t sizes = copy.extent.dims[0] * size;

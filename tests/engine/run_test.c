@@ -58,7 +58,7 @@ static void expect_lookup(brolly_model_t* model, int64_t index) {
 
 static void write_table(const char* path) {
   FILE* file = fopen(path, "wb");
-  assert_non_null(file);
+  if (!file) abort();
   for (int row = 0; row < ROWS; ++row)
     assert_int_equal(fwrite(&(float){row}, sizeof(float), 1, file), 1);
   assert_int_equal(fclose(file), 0);

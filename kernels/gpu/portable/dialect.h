@@ -7,13 +7,13 @@
 
 #define LANES BROLLY_GPU_LANES
 // Every lane runs, whatever the count, since registers cannot be indexed.
-#define FOR_LANES(i, count) UNROLL for (int i = ((void)(count), 0); i < LANES; ++i)
+#define FOR_LANES(i, count) UNROLL for (int(i) = ((void)(count), 0); (i) < LANES; ++(i))
 
 // The block's items, of which each group of `threads` takes one at a time.
 #define FOR_ITEMS(item, work, threads)                                                \
   for (int64_t item = block_x() * (work).per_block + thread_index() / (threads),      \
                end_ = min((work).items, ((int64_t)block_x() + 1) * (work).per_block); \
-       item < end_; item += BROLLY_SIMPLE_THREADS / (threads))
+       (item) < end_; (item) += BROLLY_SIMPLE_THREADS / (threads))
 
 // A kernel in which each thread takes items of its own.
 #define ITEM_KERNEL(name, arguments_t, function)                \
