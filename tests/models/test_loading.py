@@ -12,6 +12,7 @@ from support.decoder import LLAMA, Conversation, Decoder, SharedCache, fixture_p
 from support.graph import Graph, save_with_weight_file, set_external_data
 from support.provider import as_source, raises
 from support.quantized import random_quantized
+from support.reference import WEIGHT_FOLDER_KEY
 
 
 class Layers:
@@ -98,7 +99,7 @@ def test_decoder_from_bytes(brolly):
 
 def test_bytes_with_a_folder_for_the_weight_file(brolly, layers, path):
     save_with_weight_file(layers.model, path)
-    config = {"session.model_external_initializers_file_folder_path": str(path.parent)}
+    config = {WEIGHT_FOLDER_KEY: str(path.parent)}
     layers.check(brolly, path.read_bytes(), config=config)
 
 

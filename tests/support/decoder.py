@@ -28,7 +28,7 @@ class Decoder:
 
     def __init__(self, path):
         self.path = path
-        model = onnx.load(path)
+        model = onnx.load(path, load_external_data=False)
         graph = model.graph
         self.input_names = {value.name for value in graph.input}
         logits = next(value for value in graph.output if value.name == "logits").type.tensor_type
@@ -39,7 +39,7 @@ class Decoder:
         for node in graph.node:
             if node.op_type == "GroupQueryAttention":
                 self._add_attention(graph, node)
-        self.reference = reference.session(model)
+        self.reference = reference.session(model, path.parent)
 
     def _add_attention(self, graph, node):
         attributes = attributes_of(node)

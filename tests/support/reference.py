@@ -6,6 +6,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 QUERY_NORM_INPUT = 14
+WEIGHT_FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 
 
 def remove_attribute(node, name, default=None):
@@ -29,7 +30,8 @@ def _widen_graph(graph):
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     for tensor in graph.initializer:
-        _widen_tensor(tensor)
+        if tensor.data_location != TensorProto.EXTERNAL:
+            _widen_tensor(tensor)
     for node in graph.node:
         remove_attribute(node, "accuracy_level")
         for attribute in node.attribute:
@@ -39,6 +41,15 @@ def _widen_graph(graph):
                 _widen_graph(attribute.g)
             elif attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
                 attribute.i = TensorProto.FLOAT
+
+
+def _widen_weight_file(graph):
+    """Casting at run time leaves large weights in their file."""
+    for tensor in graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT16:
+            wide, tensor.name = tensor.name, f"{tensor.name}/fp16"
+            cast = helper.make_node("Cast", [tensor.name], [wide], to=TensorProto.FLOAT)
+            graph.node.insert(0, cast)
 
 
 def _unfuse_head_norms(graph, attention):
@@ -76,12 +87,17 @@ def _simplify_attention(graph):
     graph.node.extend(nodes)
 
 
-def session(model):
+def session(model, folder=None):
+    """`folder` holds the model's weight file, if it has one."""
     wide = onnx.ModelProto()
     wide.CopyFrom(model)
     _widen_graph(wide.graph)
     _simplify_attention(wide.graph)
+    _widen_weight_file(wide.graph)
     options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    if folder:
+        options.add_session_config_entry(WEIGHT_FOLDER_KEY, str(folder))
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
