@@ -1,7 +1,7 @@
 """Each primitive as a small ONNX model, against ONNX Runtime's CPU provider in fp32."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,10 @@ class _Model(Graph):
     def normal(self, *shape: int) -> Array:
         return self._random.normal(size=shape).astype(np.float16).astype(self.dtype)
 
-    def feed(self, values: Array) -> str:
+    def feed(self, values: Array, shape: Sequence[int | str] | None = None) -> str:
         name = f"input{len(self.feeds)}"
         self.feeds[name] = values
-        self.inputs.append(value_info(name, values.dtype.name, values.shape))
+        self.inputs.append(value_info(name, values.dtype.name, shape or values.shape))
         return name
 
     def input(self, *shape: int) -> str:
@@ -101,7 +101,9 @@ def _product(m: _Model, form: Format, tokens: int) -> list[str]:
 def _attention(m: _Model, past: int, tokens: int, head_size: int, **attributes: Any) -> list[str]:
     heads, kv_heads, total = 4, 2, past + tokens
     inputs = [m.input(1, tokens, (heads + 2 * kv_heads) * head_size), "", ""]
-    inputs += [m.input(1, kv_heads, past, head_size) for _ in ("key", "value")]
+    # With a fixed past length, ONNX Runtime infers the same for the present and then warns.
+    cache_shape: list[int | str] = [1, kv_heads, "past", head_size]
+    inputs += [m.feed(m.normal(1, kv_heads, past, head_size), cache_shape) for _ in range(2)]
     inputs += [m.feed(np.array([total - 1], np.int32)), m.feed(np.array(total, np.int32))]
     inputs += m.rotary_tables(total, head_size // 2)
     outputs = ["attended", "keys", "values"]
