@@ -94,7 +94,7 @@ def check_partial(brolly, graph, results, parts):
     session = brolly.open(model, fallback=True)
     ours, others = assignment(session)
     assert len(ours) == parts
-    assert FOREIGN in others
+    assert not any(FOREIGN in part for part in ours)
     assert set(others) <= {FOREIGN, "Cast"}
     expected = reference.run(model, graph.feeds)
     for _ in range(2):
