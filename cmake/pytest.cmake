@@ -1,27 +1,28 @@
 # The Python tests, once for each backend. ONNX Runtime is not built with a sanitizer, so a
-# sanitized library needs its runtime preloaded, and only the operator tests are worth their time.
-if(BROLLY_SANITIZE MATCHES thread)
-  return()
-endif()
-
-set(selection "")
+# sanitized library needs its runtime preloaded, and only the tests of operators and of bad input are
+# worth their time.
+set(selection --ignore=tests/umbrella)
 set(sanitizer_environment "")
 if(BROLLY_SANITIZE MATCHES address)
   execute_process(OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND
     ${CMAKE_C_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so)
   # The runtime looks up the C++ library's exception entry points when it starts.
   set(sanitizer_environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
-  set(selection tests/operators)
+  set(selection tests/ep tests/operators tests/models/test_bad_input.py tests/models/test_loading.py)
 endif()
 
-foreach(backend IN LISTS BROLLY_TEST_BACKENDS)
+# Further arguments go to pytest.
+function(brolly_add_pytest name backend label)
   brolly_backend_environment(${backend} environment)
-  set(pytest ${BROLLY_PYTHON} -m pytest -q -p no:cacheprovider --backend=${backend}
-      --library=$<TARGET_FILE:brolly> ${selection})
-  add_test(NAME pytest.${backend} COMMAND ${pytest} -m "not slow")
-  add_test(NAME pytest.${backend}.slow COMMAND ${pytest} -m slow)
-  set_tests_properties(pytest.${backend} pytest.${backend}.slow PROPERTIES
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} ENVIRONMENT "${environment};${sanitizer_environment}"
-    LABELS ${backend} COST 100)
-  set_tests_properties(pytest.${backend}.slow PROPERTIES LABELS slow TIMEOUT 7200)
-endforeach()
+  add_test(NAME ${name} COMMAND ${BROLLY_PYTHON} -m pytest -q -p no:cacheprovider
+           --backend=${backend} --library=$<TARGET_FILE:brolly> ${ARGN})
+  set_tests_properties(${name} PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} LABELS ${label}
+                       ENVIRONMENT "${environment};${sanitizer_environment}" COST 100 TIMEOUT 3600)
+endfunction()
+
+if(NOT BROLLY_SANITIZE MATCHES thread)
+  foreach(backend IN LISTS BROLLY_TEST_BACKENDS)
+    brolly_add_pytest(pytest.${backend} ${backend} ${backend} ${selection} -m "not slow")
+    brolly_add_pytest(pytest.${backend}.slow ${backend} slow ${selection} -m slow)
+  endforeach()
+endif()

@@ -61,11 +61,17 @@ async def fetch_llvm() -> None:
     await install(LLVM + LLVM_CHECKERS, DEPS / "llvm")
 
 
+async def fetch_vulkan() -> None:
+    """Vulkan on the CPU, for the WebGPU plugin. Debian 12's is too old for it."""
+    await install(["mesa-lavapipe 26.*"], DEPS / "vulkan")
+
+
 def main() -> None:
     fetchers = {
         "onnxruntime": fetch_onnxruntime_headers,
         "llvm": fetch_llvm,
         "vendors": fetch_vendors,
+        "vulkan": fetch_vulkan,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=fetchers)

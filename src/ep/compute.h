@@ -11,6 +11,6 @@ brolly_status_t brolly_compute_create(const brolly_ort_t* ort, brolly_shared_dev
                                       const OrtNode* fused_node, OrtNodeComputeInfo** out_compute);
 
 // Accepts NULL.
-void brolly_compute_destroy(OrtNodeComputeInfo* compute);
+void brolly_compute_destroy(OrtNodeComputeInfo* base);
 
 #endif  // BROLLY_EP_COMPUTE_H_

@@ -4,7 +4,10 @@
 #include <string.h>
 
 #include "src/ep/allocator.h"
+#include "src/ep/discovery.h"
+#include "src/ep/guest.h"
 #include "src/ep/provider.h"
+#include "src/ep/relay.h"
 #include "src/ep/sync_stream.h"
 #include "src/ep/transfer.h"
 
@@ -24,6 +27,10 @@ brolly_factory_t* brolly_factory_retain(brolly_factory_t* factory) {
 void brolly_factory_release(brolly_factory_t* factory) {
   if (atomic_fetch_sub(&factory->references, 1) != 1) return;
   brolly_offers_clear(&factory->ort, &factory->offers);
+  brolly_delegates_unload(&factory->ort, &factory->delegates);
+  for (size_t i = 0; i < factory->own_hardware_count; ++i) {
+    factory->ort.ep_api->ReleaseHardwareDevice(factory->own_hardware[i]);
+  }
   free(factory);
 }
 
@@ -53,12 +60,15 @@ static OrtStatus* ORT_API_CALL get_supported_devices(OrtEpFactory* base,
                                                      OrtEpDevice** out_devices, size_t capacity,
                                                      size_t* out_count) {
   brolly_factory_t* factory = (brolly_factory_t*)base;
-  brolly_hardware_list_t list = {hardware, hardware_count};
   brolly_status_t status = NULL;
+  if (!factory->offers.count) {
+    status = brolly_discover(factory, (brolly_hardware_list_t){hardware, hardware_count});
+  }
+  if (factory->offers.owner) brolly_relay_install(factory);
   size_t count = 0;
   while (!status && count < factory->offers.count && count < capacity) {
-    status = brolly_offer_publish(&factory->ort, base, &factory->offers.items[count], list,
-                                  &out_devices[count]);
+    status = brolly_offer_publish(&factory->ort, base, &factory->offers,
+                                  &factory->offers.items[count], &out_devices[count]);
     count += !status;
   }
   while (status && count) factory->ort.ep_api->ReleaseEpDevice(out_devices[--count]);
@@ -78,8 +88,7 @@ static OrtStatus* ORT_API_CALL create_provider(OrtEpFactory* base,
 }
 
 static void ORT_API_CALL release_provider(OrtEpFactory* base, OrtEp* provider) {
-  (void)base;
-  brolly_provider_destroy(provider);
+  if (!brolly_guest_destroy((brolly_factory_t*)base, provider)) brolly_provider_destroy(provider);
 }
 
 static OrtStatus* ORT_API_CALL create_allocator(OrtEpFactory* base, const OrtMemoryInfo* memory,
@@ -105,7 +114,7 @@ static OrtStatus* ORT_API_CALL create_transfer(OrtEpFactory* base,
 // The CPU backend is never offered beside a GPU, so the first offer speaks for all.
 static bool ORT_API_CALL is_stream_aware(const OrtEpFactory* base) {
   const brolly_offer_t* offer = &((const brolly_factory_t*)base)->offers.items[0];
-  return brolly_shared_device_info(offer->device)->backend != BROLLY_BACKEND_CPU;
+  return offer->device && brolly_shared_device_info(offer->device)->backend != BROLLY_BACKEND_CPU;
 }
 
 static OrtStatus* ORT_API_CALL create_stream(OrtEpFactory* base, const OrtMemoryDevice* memory,
@@ -136,13 +145,10 @@ static brolly_status_t create_factory(const brolly_ort_t* ort, const char* regis
                                          .IsStreamAware = is_stream_aware,
                                          .CreateSyncStreamForDevice = create_stream},
                                 .ort = *ort,
+                                .logger = logger,
+                                .as_amd = as_amd,
                                 .name = as_amd ? AMD_NAME : OWN_NAME,
                                 .references = 1};
-  brolly_status_t status = brolly_offers_discover(ort, logger, as_amd, &factory->offers);
-  if (status) {
-    brolly_factory_release(factory);
-    return status;
-  }
   *out_factory = &factory->base;
   return NULL;
 }

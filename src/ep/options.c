@@ -1,6 +1,7 @@
 #include "src/ep/options.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -93,13 +94,14 @@ brolly_status_t brolly_options_from_environment(brolly_options_t* out_options) {
   return NULL;
 }
 
-static brolly_status_t unknown_key(const char* key) {
+brolly_status_t brolly_options_check_keys(const brolly_options_t* options) {
+  if (!*options->unknown_key) return NULL;
   brolly_name_list_t keys = {0};
   for (size_t i = 0; i < BROLLY_COUNT_OF(known_options); ++i) {
     brolly_name_list_add(&keys, known_options[i].key);
   }
-  return brolly_error(BROLLY_INVALID_ARGUMENT, "unknown option '%.64s'; the options are %s", key,
-                      keys.text);
+  return brolly_error(BROLLY_INVALID_ARGUMENT, "unknown option '%s'; the options are %s",
+                      options->unknown_key, keys.text);
 }
 
 static brolly_status_t set_option(brolly_options_t* options, const char* key, const char* text) {
@@ -108,7 +110,16 @@ static brolly_status_t set_option(brolly_options_t* options, const char* key, co
     if (!known_options[i].set) return NULL;
     return brolly_status_prefix(known_options[i].set(options, text), "option %s", key);
   }
-  return unknown_key(key);
+  snprintf(options->unknown_key, sizeof(options->unknown_key), "%s", key);
+  return NULL;
+}
+
+bool brolly_option_is_for(const char* key, const char* delegate) {
+  for (size_t i = 0; i < BROLLY_COUNT_OF(known_options); ++i) {
+    if (strcmp(key, known_options[i].key) != 0) continue;
+    return !known_options[i].variable && strcmp(delegate, "migraphx") == 0;
+  }
+  return true;
 }
 
 const char* brolly_option_key(const char* entry, const char* ep_name) {

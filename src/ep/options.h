@@ -13,6 +13,7 @@ typedef struct brolly_options_t {
   bool strict;
   bool has_model_arch;  // onnxruntime-genai sets it, and runs only decoders
   bool for_webnn;
+  char unknown_key[64];        // one key that only a delegate could know; empty if none
   bool cpu_fallback_disabled;  // ORT's own session.disable_cpu_ep_fallback
 } brolly_options_t;
 
@@ -25,5 +26,12 @@ brolly_status_t brolly_options_from_session(const brolly_ort_t* ort,
 
 // The key within a session config entry "ep.<ep_name>.<key>"; NULL for any other entry.
 const char* brolly_option_key(const char* entry, const char* ep_name);
+
+// Fails if there is an unknown key, for a session that no delegate runs.
+brolly_status_t brolly_options_check_keys(const brolly_options_t* options);
+
+// True if the key is passed on to that delegate: any that we do not know, and to MIGraphX those of
+// AMD's umbrella.
+bool brolly_option_is_for(const char* key, const char* delegate);
 
 #endif  // BROLLY_EP_OPTIONS_H_

@@ -12,8 +12,16 @@
 #include "src/base/status.h"
 
 #define BROLLY_OLDEST_ORT_API 24
+// ORT takes no more from one factory.
+#define BROLLY_MAX_EP_DEVICES 8
+
+typedef struct brolly_hardware_list_t {
+  const OrtHardwareDevice* const* items;
+  size_t count;
+} brolly_hardware_list_t;
 
 typedef struct brolly_ort_t {
+  const OrtApiBase* base;
   const OrtApi* api;
   const OrtEpApi* ep_api;
   // The older of the runtime and our headers. Every struct that we hand over is stamped with it:

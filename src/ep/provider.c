@@ -1,9 +1,11 @@
 #include "src/ep/provider.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "src/ep/capability.h"
 #include "src/ep/compute.h"
+#include "src/ep/guest.h"
 #include "src/ep/options.h"
 #include "src/ep/routing.h"
 
@@ -71,7 +73,7 @@ static void ORT_API_CALL release_computes(OrtEp* base, OrtNodeComputeInfo** comp
 
 static OrtStatus* ORT_API_CALL sync_device(OrtEp* base) {
   const provider_t* provider = (const provider_t*)base;
-  if (!provider->offer) return NULL;
+  if (provider->refusal) return NULL;
   return brolly_status_to_ort(&provider->factory->ort,
                               brolly_shared_device_finish(provider->offer->device));
 }
@@ -94,21 +96,47 @@ static brolly_status_t choose_offer(provider_t* provider, const OrtKeyValuePairs
                       wanted);
 }
 
-static brolly_status_t choose_route(provider_t* provider) {
-  brolly_backend_t backend = brolly_shared_device_info(provider->offer->device)->backend;
-  brolly_route_request_t request = {.profile = provider->options.profile, .backend = backend};
-  BROLLY_TRY(brolly_route(&request, &provider->route));
-  const char* absent = provider->route.absent;
-  if (!absent) return NULL;
+static brolly_status_t explain_absence(const brolly_delegates_t* delegates, const char* name) {
+  for (size_t i = 0; i < delegates->count; ++i) {
+    const brolly_delegate_t* delegate = &delegates->items[i];
+    if (!delegate->failure || strcasecmp(delegate->name, name) != 0) continue;
+    return brolly_error(BROLLY_UNAVAILABLE, "the %s backend is absent: %s", name,
+                        brolly_status_message(delegate->failure));
+  }
+  return brolly_error(BROLLY_UNAVAILABLE,
+                      "the %s backend is absent or cannot use this device's memory; where it is "
+                      "installed, set BROLLY_PROFILE=%s before registering the library",
+                      name, name);
+}
 
-  brolly_status_t status = brolly_error(
-      BROLLY_UNAVAILABLE,
-      "the %s backend is absent or cannot use this device's memory; where it is installed, set "
-      "BROLLY_PROFILE=%s before registering the library",
-      absent, absent);
+static brolly_status_t choose_route(provider_t* provider) {
+  const brolly_factory_t* factory = provider->factory;
+  const brolly_delegates_t* delegates = &factory->delegates;
+  const brolly_offer_t* offer = provider->offer;
+  brolly_candidate_t candidates[BROLLY_MAX_DELEGATES];
+  for (size_t i = 0; i < delegates->count; ++i) {
+    const brolly_delegate_t* delegate = &delegates->items[i];
+    candidates[i] = (brolly_candidate_t){
+        delegate->name,
+        brolly_offer_delegate_device(&factory->ort, &factory->offers, offer, delegate) != NULL};
+  }
+  brolly_route_request_t request = {.profile = provider->options.profile,
+                                    .lacks_engine = !offer->device,
+                                    .for_webnn = provider->options.for_webnn,
+                                    .delegates = candidates,
+                                    .delegate_count = delegates->count};
+  if (offer->device) request.backend = brolly_shared_device_info(offer->device)->backend;
+  BROLLY_TRY(brolly_route(&request, &provider->route));
+  if (!provider->route.absent) {
+    bool is_ours = provider->route.delegate == BROLLY_OWN_ENGINE;
+    return is_ours ? brolly_options_check_keys(&provider->options) : NULL;
+  }
+
+  // An unknown key is no error here: it may have been meant for the absent backend.
+  brolly_status_t status = explain_absence(delegates, provider->route.absent);
   if (provider->options.strict) return status;
-  brolly_ort_log(&provider->factory->ort, provider->logger, ORT_LOGGING_LEVEL_WARNING,
-                 "brolly runs its own engine on %s: %s", brolly_backend_name(backend),
+  brolly_ort_log(&factory->ort, provider->logger, ORT_LOGGING_LEVEL_WARNING,
+                 "brolly uses %s instead, as %s", brolly_offer_backend(&factory->offers, offer),
                  brolly_status_message(status));
   brolly_status_free(status);
   return NULL;
@@ -132,6 +160,14 @@ brolly_status_t brolly_provider_create(brolly_factory_t* factory,
       brolly_options_from_session(&factory->ort, session, factory->name, &provider->options);
   if (!status) status = choose_offer(provider, metadata, count);
   if (!status) status = choose_route(provider);
+  if (!status && provider->route.delegate != BROLLY_OWN_ENGINE) {
+    const brolly_delegate_t* delegate = &factory->delegates.items[provider->route.delegate];
+    status = brolly_guest_create(factory, provider->offer, delegate, session, logger, out_provider);
+    if (!status) {
+      brolly_provider_destroy(&provider->base);
+      return NULL;
+    }
+  }
   provider->refusal = status;
   *out_provider = &provider->base;
   return NULL;

@@ -45,6 +45,7 @@ struct brolly_shared_device_t {
   brolly_mutex_t mutex;  // guards the rest
   brolly_queue_t* queue;
   brolly_stream_t* streams;
+  int guest_count;
   uint64_t clock;  // counts the work noted on all streams; marks are its values
   size_t bytes_since_reclaim;
   size_t first_retired;
@@ -118,6 +119,25 @@ brolly_status_t brolly_shared_device_open(brolly_shared_device_t* device,
   return status;
 }
 
+static void note_work_locked(brolly_stream_t* stream) {
+  stream->newest_work = ++stream->device->clock;
+  if (stream->oldest_unfinished_work == IDLE) stream->oldest_unfinished_work = stream->newest_work;
+}
+
+static void note_guests_locked(brolly_shared_device_t* device) {
+  if (!device->guest_count) return;
+  for (brolly_stream_t* stream = device->streams; stream; stream = stream->next) {
+    note_work_locked(stream);
+  }
+}
+
+void brolly_shared_device_count_guests(brolly_shared_device_t* device, int change) {
+  brolly_mutex_lock(&device->mutex);
+  note_guests_locked(device);
+  device->guest_count += change;
+  brolly_mutex_unlock(&device->mutex);
+}
+
 static void reclaim_locked(brolly_shared_device_t* device) {
   uint64_t oldest = IDLE;
   for (const brolly_stream_t* stream = device->streams; stream; stream = stream->next) {
@@ -146,6 +166,7 @@ static brolly_status_t finish_locked(brolly_shared_device_t* device) {
 
 brolly_status_t brolly_shared_device_finish(brolly_shared_device_t* device) {
   brolly_mutex_lock(&device->mutex);
+  note_guests_locked(device);
   brolly_status_t status = finish_locked(device);
   brolly_mutex_unlock(&device->mutex);
   return status;
@@ -181,6 +202,7 @@ void brolly_shared_device_free(brolly_shared_device_t* device, brolly_memory_kin
                                void* memory) {
   if (!memory) return;
   brolly_mutex_lock(&device->mutex);
+  note_guests_locked(device);
   if (device->retired_count == MAX_RETIRED_BLOCKS) brolly_status_free(finish_locked(device));
   size_t place = (device->first_retired + device->retired_count++) % MAX_RETIRED_BLOCKS;
   device->retired[place] = (retired_block_t){memory, kind, device->clock};
@@ -256,11 +278,6 @@ brolly_queue_t* brolly_stream_queue(const brolly_stream_t* stream) {
   return stream->queue;
 }
 
-static void note_work_locked(brolly_stream_t* stream) {
-  stream->newest_work = ++stream->device->clock;
-  if (stream->oldest_unfinished_work == IDLE) stream->oldest_unfinished_work = stream->newest_work;
-}
-
 void brolly_stream_note_work(brolly_stream_t* stream) {
   brolly_mutex_lock(&stream->device->mutex);
   note_work_locked(stream);
@@ -320,6 +337,7 @@ brolly_status_t brolly_stream_run(brolly_stream_t* stream, brolly_model_t* model
 
 // Lets go of the mutex while it waits.
 static brolly_status_t wait_locked(brolly_stream_t* stream) {
+  if (stream->device->guest_count) note_work_locked(stream);
   if (stream->oldest_unfinished_work == IDLE) return NULL;
   uint64_t mark = stream->newest_work;
   brolly_mutex_unlock(&stream->device->mutex);

@@ -35,6 +35,9 @@ brolly_status_t brolly_shared_device_allocate(brolly_shared_device_t* device,
 void brolly_shared_device_free(brolly_shared_device_t* device, brolly_memory_kind_t kind,
                                void* memory);
 
+// While a delegate's session shares the device, its streams may hold work that nobody noted.
+void brolly_shared_device_count_guests(brolly_shared_device_t* device, int change);
+
 // Waits for all of the device's streams.
 brolly_status_t brolly_shared_device_finish(brolly_shared_device_t* device);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/ep/allocator.h"
+#include "src/ep/cache_watch.h"
 #include "src/runtime/direct.h"
 
 #define BOUNCE_BYTES ((size_t)8 << 20)
@@ -11,6 +12,7 @@
 typedef struct transfer_t {
   OrtDataTransferImpl base;
   brolly_factory_t* factory;
+  brolly_cache_watch_t watch;
 } transfer_t;
 
 // One end of a copy.
@@ -91,8 +93,9 @@ static brolly_status_t wait_for_stream(end_t end, const void* native_stream) {
   return stream ? brolly_direct_finish(brolly_stream_queue(stream)) : NULL;
 }
 
-static brolly_status_t copy_tensor(const brolly_factory_t* factory, const OrtValue* source_tensor,
+static brolly_status_t copy_tensor(transfer_t* transfer, const OrtValue* source_tensor,
                                    const OrtValue* target_tensor, OrtSyncStream* ort_stream) {
+  const brolly_factory_t* factory = transfer->factory;
   end_t source;
   end_t target;
   BROLLY_TRY(read_end(factory, source_tensor, &source));
@@ -111,6 +114,10 @@ static brolly_status_t copy_tensor(const brolly_factory_t* factory, const OrtVal
   const void* native = ort_stream ? factory->ort.api->SyncStream_GetHandle(ort_stream) : NULL;
   if (source.on_host != target.on_host || (!source.on_host && source.offer == target.offer)) {
     brolly_shared_device_t* device = (source.on_host ? target : source).offer->device;
+    if (native && (!source.offer || !target.offer)) {
+      brolly_cache_watch_note(&transfer->watch, &factory->ort, factory->logger,
+                              source.on_host ? source_tensor : target_tensor, source.on_host);
+    }
     return copy_on_device(device, brolly_stream_find(device, native), source, target);
   }
   BROLLY_TRY(wait_for_stream(source, native));
@@ -123,12 +130,12 @@ static brolly_status_t copy_tensor(const brolly_factory_t* factory, const OrtVal
 static OrtStatus* ORT_API_CALL copy_tensors(OrtDataTransferImpl* base, const OrtValue** sources,
                                             OrtValue** targets, OrtSyncStream** streams,
                                             size_t count) {
-  const brolly_factory_t* factory = ((const transfer_t*)base)->factory;
+  transfer_t* transfer = (transfer_t*)base;
   brolly_status_t status = NULL;
   for (size_t i = 0; !status && i < count; ++i) {
-    status = copy_tensor(factory, sources[i], targets[i], streams ? streams[i] : NULL);
+    status = copy_tensor(transfer, sources[i], targets[i], streams ? streams[i] : NULL);
   }
-  return brolly_status_to_ort(&factory->ort, status);
+  return brolly_status_to_ort(&transfer->factory->ort, status);
 }
 
 static void ORT_API_CALL release(OrtDataTransferImpl* base) {

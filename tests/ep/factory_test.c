@@ -132,13 +132,46 @@ static void a_session_outlives_its_registration(void** state) {
   ort->ReleaseSession(session);
 }
 
-// A second name overlaps every other cycle, and a failed registration comes between cycles.
+static void name_delegates(void) {
+  char list[4096];
+  snprintf(list, sizeof(list), "missing=/none;other=%s", host.stand_in_path);
+  setenv("BROLLY_DELEGATES", list, 1);
+}
+
+static void a_delegate_with_its_own_memory_makes_the_streams_and_importers(void** state) {
+  (void)state;
+  const char* backend = host.backend;
+  name_delegates();
+  setenv("STAND_IN_MEMORY", "own", 1);
+  setenv("BROLLY_PROFILE", "other", 1);
+  host.backend = "other";
+  host_register(OWN_NAME);
+  host.backend = backend;
+  setenv("BROLLY_PROFILE", backend, 1);
+  unsetenv("STAND_IN_MEMORY");
+  unsetenv("BROLLY_DELEGATES");
+
+  OrtSyncStream* stream = NULL;
+  OrtExternalResourceImporter* importer = NULL;
+  expect_error(ort->CreateSyncStreamForEpDevice(host.devices[0], NULL, &stream),
+               "the stand-in was asked for a stream");
+  expect_error(
+      ort->GetInteropApi()->CreateExternalResourceImporterForDevice(host.devices[0], &importer),
+      "the stand-in was asked for an importer");
+}
+
+// Each cycle loads one delegate and fails to load another. A second factory overlaps every other
+// cycle, and a failed registration comes between cycles.
 static void cycles_of_registration_leak_nothing(void** state) {
   const char* variable = getenv("EP_TEST_CYCLES");
   long cycles = variable ? strtol(variable, NULL, 10) : 10;
+  name_delegates();
   for (long cycle = 0; cycle < cycles; ++cycle) {
     OrtEpFactory* overlapping = NULL;
-    if (cycle % 2) expect_success(create_factory("1.24.0", &overlapping), "factory");
+    if (cycle % 2) {
+      expect_success(create_factory("1.24.0", &overlapping), "factory");
+      ort->GetEpApi()->ReleaseEpDevice(first_device(overlapping, NULL));
+    }
     host_register(cycle % 3 ? OWN_NAME : AMD_NAME);
     OrtSession* session = create_lookup_session();
     run_once(session, cycle % TABLE_ROWS);
@@ -147,9 +180,12 @@ static void cycles_of_registration_leak_nothing(void** state) {
     release_factory(overlapping);
     unregister(state);
     setenv("BROLLY_DEVICE_ID", "99", 1);
-    expect_error(create_factory("1.24.0", &overlapping), "BROLLY_DEVICE_ID");
+    expect_error(ort->RegisterExecutionProviderLibrary(host.env, OWN_NAME, host.library_path),
+                 "BROLLY_DEVICE_ID");
     unsetenv("BROLLY_DEVICE_ID");
+    assert_null(dlopen(host.stand_in_path, RTLD_NOW | RTLD_NOLOAD));
   }
+  unsetenv("BROLLY_DELEGATES");
 }
 
 int run_factory_tests(void) {
@@ -158,6 +194,8 @@ int run_factory_tests(void) {
       cmocka_unit_test_teardown(the_variable_picks_one_device, unregister),
       cmocka_unit_test_setup_teardown(a_session_outlives_its_registration, register_as_brolly,
                                       unregister),
+      cmocka_unit_test_teardown(a_delegate_with_its_own_memory_makes_the_streams_and_importers,
+                                unregister),
       cmocka_unit_test_teardown(cycles_of_registration_leak_nothing, unregister),
   };
   const struct CMUnitTest on_a_gpu[] = {

@@ -16,6 +16,7 @@ enum { TABLE_ROWS = 8, TABLE_COLUMNS = 4 };
 typedef struct host_t {
   const char* backend;
   const char* library_path;
+  const char* stand_in_path;  // a plugin to load as a delegate
   void* library;
   const OrtApiBase* api_base;
   OrtEnv* env;

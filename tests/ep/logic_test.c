@@ -105,11 +105,45 @@ static void each_spelling_names_its_backend(void** state) {
   }
 }
 
+static void auto_prefers_our_engine_and_then_amds_order(void** state) {
+  (void)state;
+  enum { OTHER, MIGRAPHX, DIRECTML, ALL };
+  const brolly_candidate_t delegates[] = {{"other", true}, {"migraphx", true}, {"directml", true}};
+  const struct {
+    const char* architecture;
+    bool lacks_engine;
+    bool for_webnn;
+    size_t installed;  // the first so many
+    int expected;
+  } rows[] = {
+      {"gfx1151", false, false, ALL, BROLLY_OWN_ENGINE},
+      {"gfx1151", false, true, ALL, DIRECTML},
+      {"gfx1151", false, true, DIRECTML, BROLLY_OWN_ENGINE},
+      {"gfx1170", true, false, ALL, DIRECTML},
+      {"gfx1170", true, false, DIRECTML, MIGRAPHX},
+      {"gfx1250", true, false, ALL, MIGRAPHX},
+      {"gfx906", true, false, ALL, DIRECTML},
+      {"gfx906", true, false, MIGRAPHX, OTHER},
+      {"gfx906", true, false, 0, BROLLY_OWN_ENGINE},
+  };
+  for (size_t i = 0; i < BROLLY_COUNT_OF(rows); ++i) {
+    brolly_route_request_t request = {"auto",
+                                      BROLLY_BACKEND_HIP,
+                                      rows[i].lacks_engine,
+                                      rows[i].architecture,
+                                      rows[i].for_webnn,
+                                      delegates,
+                                      rows[i].installed};
+    assert_int_equal(route(request).delegate, rows[i].expected);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(random_graphs_split_into_convex_groups),
       cmocka_unit_test(unsupported_nodes_at_the_ends_leave_one_group),
       cmocka_unit_test(only_auto_on_the_cpu_leaves_other_models),
+      cmocka_unit_test(auto_prefers_our_engine_and_then_amds_order),
       cmocka_unit_test(each_spelling_names_its_backend),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
+from ep.log import warnings
 from support.graph import Graph
 from support.provider import EP_NAME, assignment, raises
 
@@ -17,10 +18,6 @@ def open_session(brolly, model, **options):
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings.add_provider_for_devices(brolly.devices[:1], options)
     return ort.InferenceSession(model.SerializeToString(), settings)
-
-
-def warnings(capfd):
-    return [line for line in capfd.readouterr().err.splitlines() if " brolly] " in line]
 
 
 @pytest.fixture
