@@ -1,10 +1,16 @@
 #include "src/ep/capability.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "src/ep/describe.h"
 #include "src/ep/partition.h"
 #include "src/onnx/compile.h"
+
+typedef struct result_t {
+  const char* name;
+  size_t node;
+} result_t;
 
 typedef struct survey_t {
   brolly_describer_t describer;
@@ -13,6 +19,8 @@ typedef struct survey_t {
   const char* model_path;
   brolly_ort_nodes_t nodes;
   brolly_partition_node_t* verdicts;  // one for each node
+  result_t* results;                  // every node's outputs, sorted by name
+  size_t result_count;
   size_t supported_count;
   size_t declined_count;
   const char* first_reason;
@@ -80,8 +88,36 @@ static brolly_status_t judge_node(survey_t* survey, size_t index) {
   return status;
 }
 
-// `index_of_id` maps ORT's node ids, which have gaps, to places in the topological order.
-static brolly_status_t link_node(survey_t* survey, size_t index, const size_t* index_of_id) {
+static int compare_results(const void* a, const void* b) {
+  return strcmp(((const result_t*)a)->name, ((const result_t*)b)->name);
+}
+
+// ORT 1.24's own ValueInfo_GetValueProducer crashes on a node that leaves an output out.
+static brolly_status_t index_results(survey_t* survey) {
+  const brolly_ort_t* ort = survey->describer.ort;
+  size_t total = 0;
+  for (size_t i = 0; i < survey->nodes.count; ++i) {
+    size_t count = 0;
+    BROLLY_TRY_ORT(ort, Node_GetNumOutputs(survey->nodes.items[i], &count));
+    total += count;
+  }
+  BROLLY_TRY(
+      brolly_describer_allocate(&survey->describer, total, sizeof(result_t), &survey->results));
+  for (size_t i = 0; i < survey->nodes.count; ++i) {
+    brolly_ort_values_t outputs = {0};
+    BROLLY_TRY(brolly_list_outputs(&survey->describer, survey->nodes.items[i], &outputs));
+    for (size_t k = 0; k < outputs.count; ++k) {
+      if (!outputs.items[k]) continue;
+      result_t* result = &survey->results[survey->result_count++];
+      result->node = i;
+      BROLLY_TRY_ORT(ort, GetValueInfoName(outputs.items[k], &result->name));
+    }
+  }
+  qsort(survey->results, survey->result_count, sizeof(result_t), compare_results);
+  return NULL;
+}
+
+static brolly_status_t link_node(survey_t* survey, size_t index) {
   const brolly_ort_t* ort = survey->describer.ort;
   brolly_ort_values_t operands = {0};
   size_t* producers = NULL;
@@ -90,38 +126,18 @@ static brolly_status_t link_node(survey_t* survey, size_t index, const size_t* i
   BROLLY_TRY(
       brolly_describer_allocate(&survey->describer, operands.count, sizeof(size_t), &producers));
   for (size_t i = 0; i < operands.count; ++i) {
-    const OrtNode* producer = NULL;
-    size_t id = 0;
+    result_t wanted = {0};
     bool captured = false;
     if (!operands.items[i]) continue;
     BROLLY_TRY_ORT(ort, ValueInfo_IsFromOuterScope(operands.items[i], &captured));
     survey->has_captures |= captured;
-    BROLLY_TRY_ORT(ort, ValueInfo_GetValueProducer(operands.items[i], &producer, NULL));
-    if (!producer) continue;
-    BROLLY_TRY_ORT(ort, Node_GetId(producer, &id));
-    producers[count++] = index_of_id[id];
+    BROLLY_TRY_ORT(ort, GetValueInfoName(operands.items[i], &wanted.name));
+    const result_t* result =
+        bsearch(&wanted, survey->results, survey->result_count, sizeof(wanted), compare_results);
+    if (result) producers[count++] = result->node;
   }
   survey->verdicts[index].producers = producers;
   survey->verdicts[index].producer_count = count;
-  return NULL;
-}
-
-static brolly_status_t link_nodes(survey_t* survey) {
-  const brolly_ort_t* ort = survey->describer.ort;
-  size_t last_id = 0;
-  size_t id = 0;
-  size_t* index_of_id = NULL;
-  for (size_t i = 0; i < survey->nodes.count; ++i) {
-    BROLLY_TRY_ORT(ort, Node_GetId(survey->nodes.items[i], &id));
-    if (id > last_id) last_id = id;
-  }
-  BROLLY_TRY(
-      brolly_describer_allocate(&survey->describer, last_id + 1, sizeof(size_t), &index_of_id));
-  for (size_t i = 0; i < survey->nodes.count; ++i) {
-    BROLLY_TRY_ORT(ort, Node_GetId(survey->nodes.items[i], &id));
-    index_of_id[id] = i;
-    BROLLY_TRY(link_node(survey, i, index_of_id));
-  }
   return NULL;
 }
 
@@ -168,7 +184,8 @@ static brolly_status_t survey_and_claim(survey_t* survey, const OrtGraph* graph,
   BROLLY_TRY(brolly_describer_allocate(&survey->describer, survey->nodes.count,
                                        sizeof(*survey->verdicts), &survey->verdicts));
   for (size_t i = 0; i < survey->nodes.count; ++i) BROLLY_TRY(judge_node(survey, i));
-  BROLLY_TRY(link_nodes(survey));
+  BROLLY_TRY(index_results(survey));
+  for (size_t i = 0; i < survey->nodes.count; ++i) BROLLY_TRY(link_node(survey, i));
 
   bool left = false;
   BROLLY_TRY(is_left_for_parent(survey, graph, &left));

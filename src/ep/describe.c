@@ -55,6 +55,12 @@ brolly_status_t brolly_list_operands(const brolly_describer_t* describer, const 
   return NULL;
 }
 
+brolly_status_t brolly_list_outputs(const brolly_describer_t* describer, const OrtNode* node,
+                                    brolly_ort_values_t* out_values) {
+  READ_LIST(describer, *out_values, node, Node_GetNumOutputs, Node_GetOutputs);
+  return NULL;
+}
+
 // A value whose type ORT could not infer, or that is no tensor, keeps type 0 and rank -1.
 static brolly_status_t describe_type(const brolly_describer_t* describer, const OrtValueInfo* info,
                                      brolly_onnx_value_t* value) {
@@ -259,7 +265,7 @@ static brolly_status_t describe_ports(const brolly_describer_t* describer, const
   brolly_ort_values_t inputs = {0};
   brolly_ort_values_t outputs = {0};
   READ_LIST(describer, inputs, node, Node_GetNumInputs, Node_GetInputs);
-  READ_LIST(describer, outputs, node, Node_GetNumOutputs, Node_GetOutputs);
+  BROLLY_TRY(brolly_list_outputs(describer, node, &outputs));
   BROLLY_TRY(describe_values(describer, inputs, &out_node->inputs, &out_node->input_count));
   return describe_values(describer, outputs, &out_node->outputs, &out_node->output_count);
 }

@@ -40,6 +40,9 @@ brolly_status_t brolly_list_nodes(const brolly_describer_t* describer, const Ort
 brolly_status_t brolly_list_operands(const brolly_describer_t* describer, const OrtNode* node,
                                      brolly_ort_values_t* out_values);
 
+brolly_status_t brolly_list_outputs(const brolly_describer_t* describer, const OrtNode* node,
+                                    brolly_ort_values_t* out_values);
+
 brolly_status_t brolly_describe_node(const brolly_describer_t* describer, const OrtNode* node,
                                      brolly_onnx_node_t* out_node);
 
