@@ -6,7 +6,7 @@
 #include "kernels/args/attention.h"
 #include "kernels/args/product.h"
 #include "kernels/cpu/kernel.h"
-#include "src/base/checked.h"
+#include "kernels/extent.h"
 
 #define BROLLY_CPU_KERNEL(name) \
   void brolly_##name(const void* arguments, const brolly_cpu_block_t* block);

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define BROLLY_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include "kernels/extent.h"
 
 static inline bool brolly_checked_add(size_t a, size_t b, size_t* out_sum) {
   return !__builtin_add_overflow(a, b, out_sum);
@@ -21,19 +21,6 @@ static inline bool brolly_checked_align(size_t size, size_t alignment, size_t* o
   if (!brolly_checked_add(size, alignment - 1, out_size)) return false;
   *out_size &= ~(alignment - 1);
   return true;
-}
-
-// For a >= 0 and b > 0.
-static inline int64_t brolly_ceil_div(int64_t a, int64_t b) {
-  return a / b + (a % b != 0);
-}
-
-static inline int64_t brolly_min(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
-
-static inline int64_t brolly_max(int64_t a, int64_t b) {
-  return a > b ? a : b;
 }
 
 #endif  // BROLLY_BASE_CHECKED_H_

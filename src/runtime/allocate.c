@@ -177,12 +177,15 @@ static void conclude_free_locked(brolly_operation_t* operation, bool issued) {
 static brolly_status_t run_vendor_free(brolly_operation_t* operation) {
   brolly_buffer_t* buffer = operation->buffers[0];
   const brolly_device_t* device = buffer->device;
-  BROLLY_TRY(device->driver->pool_free(device->context, operation->queue->stream, buffer->address));
+  // A free that the vendor reports as failed may still have happened, and two would be worse than
+  // none.
+  brolly_status_t status =
+      device->driver->pool_free(device->context, operation->queue->stream, buffer->address);
   brolly_lock();
   buffer->pool->vendor_used_bytes -= buffer->vendor_bytes;
   buffer->vendor_bytes = 0;
   brolly_unlock();
-  return NULL;
+  return status;
 }
 
 brolly_status_t brolly_queue_free(brolly_queue_t* queue, const brolly_order_t* order,

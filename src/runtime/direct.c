@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/base/counters.h"
+#include "src/base/trace.h"
 #include "src/runtime/engine_kernels.h"
 #include "src/runtime/pool.h"
 #include "src/runtime/scheduler.h"
@@ -44,13 +45,26 @@ brolly_status_t brolly_direct_begin(brolly_queue_t* queue) {
   return brolly_device_check(queue->device);
 }
 
+static brolly_status_t copy(brolly_queue_t* queue, brolly_direction_t direction, void* target,
+                            const void* source, size_t bytes) {
+  brolly_device_t* device = queue->device;
+  return brolly_device_watch(device, device->driver->copy(device->context, queue->stream, direction,
+                                                          target, source, bytes));
+}
+
 brolly_status_t brolly_direct_copy(brolly_queue_t* queue, brolly_direction_t direction,
                                    void* target, const void* source, size_t bytes) {
   BROLLY_TRY(brolly_direct_begin(queue));
   if (!bytes) return NULL;
-  brolly_device_t* device = queue->device;
-  return brolly_device_watch(device, device->driver->copy(device->context, queue->stream, direction,
-                                                          target, source, bytes));
+  if (!brolly_is_tracing()) return copy(queue, direction, target, source, bytes);
+
+  static const char* const names[] = {"to device", "to host", "on device"};
+  BROLLY_TRY(brolly_direct_finish(queue));
+  uint64_t start = brolly_now();
+  BROLLY_TRY(copy(queue, direction, target, source, bytes));
+  BROLLY_TRY(brolly_direct_finish(queue));
+  brolly_trace((brolly_trace_event_t){"copy", names[direction], NULL, start, brolly_now(), bytes});
+  return NULL;
 }
 
 static brolly_status_t copy_and_finish(brolly_queue_t* queue, void* target, const void* source,

@@ -42,6 +42,9 @@ brolly_status_t brolly_direct_download(brolly_queue_t* queue, void* target, cons
 brolly_status_t brolly_direct_fill(brolly_queue_t* queue, void* target, uint8_t value,
                                    size_t bytes);
 
+// The driver's handle of a user's kernel, as a brolly_launch_t takes it.
+void* brolly_kernel_function(const brolly_kernel_t* kernel);
+
 // Launches the engine's kernels in order. Each may start while the one before it in this list still
 // runs, so what a kernel reads ahead of wait_for_previous_kernel must come from an earlier call.
 brolly_status_t brolly_direct_launch(brolly_queue_t* queue, const brolly_launch_t* launches,

@@ -4,6 +4,7 @@
 
 #include "src/base/counters.h"
 #include "src/runtime/buffer.h"
+#include "src/runtime/direct.h"
 #include "src/runtime/scheduler.h"
 
 #define MAX_THREADS 1024
@@ -105,6 +106,10 @@ brolly_status_t brolly_kernel_from_function(brolly_device_t* device, brolly_cpu_
     return brolly_error(BROLLY_UNSUPPORTED, "a GPU runs no host function; load an executable");
   }
   return create_kernel(device, device, (void*)function, out_kernel);
+}
+
+void* brolly_kernel_function(const brolly_kernel_t* kernel) {
+  return kernel->function;
 }
 
 void brolly_kernel_release(brolly_kernel_t* kernel) {

@@ -1,0 +1,2 @@
+add_executable(runtime_bench runtime_bench.c)
+target_link_libraries(runtime_bench PRIVATE brolly_internal)
