@@ -5,14 +5,20 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= Why is the sky blue?
 
 TEST_CHIPS := sm_90 gfx942 gfx1151
+ASAN := address,undefined
 JOBS := $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
 
+# With ccache, the sanitizer builds reuse the kernels of the first.
+export CCACHE_NOHASHDIR := 1
+
 # $(call configure,FOLDER,CHIPS,OPTIONS)
 configure = CC=clang-22 CXX=clang++-22 cmake -S . -B $(1) -G Ninja --log-level=WARNING \
-	-DBROLLY_CHIPS="$(2)" $(3) $(CMAKE_OPTIONS)
+	-DCMAKE_C_COMPILER_LAUNCHER="$$(command -v ccache)" -DBROLLY_CHIPS="$(2)" $(3) $(CMAKE_OPTIONS)
 build = cmake --build $(1) -j $(JOBS)
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+without_backends = $(call configure,$(1),$(2),$(3)) && \
+	$(call build,$(1)) -t ep_test $(if $(2),fake_hip) && $(call ctest,$(1)) -R '^ep\.(cpu|hip)$$'
 
 .PHONY: all run test test-full stress lint clean test-tools test-build
 .NOTPARALLEL:
@@ -33,16 +39,18 @@ run: export PROMPT := $(PROMPT)
 
 test: lint
 	$(call ctest,build) -LE 'slow|stress'
-	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=address$(,)undefined)
+	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=$(ASAN))
 	$(call build,build-asan)
 	$(call ctest,build-asan) -LE 'slow|stress'
 	$(call configure,build-tsan,$(TEST_CHIPS),-DBROLLY_SANITIZE=thread)
 	$(call build,build-tsan)
 	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
-, := ,
+	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF)
+	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
 
 test-full: test all
 	$(call ctest,build) -L slow
+	$(call ctest,build-asan) -R cycles
 
 stress: test-build
 	$(call ctest,build) -L stress
