@@ -33,14 +33,17 @@ static brolly_file_t* file;
 static brolly_buffer_t *target, *pinned;
 static int (*allocate_async)(void**, size_t, void*);
 
-static void must(brolly_status_t status) {
-  if (!status) return;
+static _Noreturn void fail(brolly_status_t status) {
   fprintf(stderr, "%s\n", brolly_status_message(status));
   exit(1);
 }
 
+static void must(brolly_status_t status) {
+  if (status) fail(status);
+}
+
 static void raw(int error) {
-  if (error) must(brolly_error(BROLLY_DRIVER_ERROR, "a raw call failed with %d", error));
+  if (error) fail(brolly_error(BROLLY_DRIVER_ERROR, "a raw call failed with %d", error));
 }
 
 static void our_pairs(void) {
@@ -175,7 +178,7 @@ static void compare(const char* name, void (*ours)(void), void (*theirs)(void), 
 static void load_kernel(brolly_device_t* device, const char* path) {
   static char code[1 << 20];
   FILE* source = fopen(path, "rb");
-  if (!source) must(brolly_error(BROLLY_NOT_FOUND, "cannot open %s", path));
+  if (!source) fail(brolly_error(BROLLY_NOT_FOUND, "cannot open %s", path));
   brolly_executable_t* executable;
   must(brolly_executable_load(device, code, fread(code, 1, sizeof(code), source), &executable));
   must(brolly_kernel_find(executable, "test_affine", &kernel));
@@ -184,7 +187,7 @@ static void load_kernel(brolly_device_t* device, const char* path) {
 }
 
 int main(int count, char** arguments) {
-  if (count != 4) must(brolly_error(BROLLY_INVALID_ARGUMENT, "runtime_bench cuda|hip CODE FILE"));
+  if (count != 4) fail(brolly_error(BROLLY_INVALID_ARGUMENT, "runtime_bench cuda|hip CODE FILE"));
   bool cuda = strcmp(arguments[1], "cuda") == 0;
   brolly_device_desc_t desc = {sizeof(desc), cuda ? BROLLY_BACKEND_CUDA : BROLLY_BACKEND_HIP};
   brolly_device_t* device;

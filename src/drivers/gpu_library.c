@@ -186,8 +186,9 @@ brolly_status_t brolly_gpu_api_load(brolly_backend_t backend, brolly_gpu_api_t* 
   if (!cause) cause = initialise(out_api);
   if (!cause) return NULL;
   brolly_gpu_api_unload(out_api);
-  return brolly_status_join(brolly_error(BROLLY_UNAVAILABLE, "%s", brolly_status_message(cause)),
-                            cause);
+  brolly_status_t status = brolly_error(BROLLY_UNAVAILABLE, "%s", brolly_status_message(cause));
+  brolly_status_free(cause);
+  return status;
 }
 
 void brolly_gpu_api_unload(brolly_gpu_api_t* api) {

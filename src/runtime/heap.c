@@ -48,11 +48,11 @@ static brolly_block_t* new_record(brolly_heap_t* heap) {
   return spare ? BROLLY_OWNER(spare, brolly_block_t, link) : malloc(sizeof(brolly_block_t));
 }
 
-// Neither block is shelved, and `next` follows `block`.
-static void absorb(brolly_heap_t* heap, brolly_block_t* block, brolly_block_t* next) {
-  block->bytes += next->bytes;
-  brolly_list_remove(&block->slab->blocks, &next->slab_link);
-  brolly_list_insert(&heap->spare_blocks, NULL, &next->link);
+// The blocks are neighbours, and neither is shelved.
+static void absorb(brolly_heap_t* heap, brolly_block_t* lower, brolly_block_t* upper) {
+  lower->bytes += upper->bytes;
+  brolly_list_remove(&lower->slab->blocks, &upper->slab_link);
+  brolly_list_insert(&heap->spare_blocks, NULL, &upper->link);
 }
 
 static void make_free(brolly_heap_t* heap, brolly_block_t* block) {

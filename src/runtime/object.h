@@ -53,7 +53,7 @@ void brolly_process_drop(void);
 bool brolly_process_forked(void);
 
 // Refuses a forked child, and a call whose required pointers are not all there.
-brolly_status_t brolly_refuse_call(const char* function);
+__attribute__((returns_nonnull)) brolly_status_t brolly_refuse_call(const char* function);
 #define BROLLY_BEGIN_CALL(pointers_present) \
   if (!(pointers_present) || brolly_process_forked()) return brolly_refuse_call(__func__)
 

@@ -300,7 +300,7 @@ brolly_status_t brolly_pool_take_locked(brolly_pool_t* pool, uint64_t bytes,
     // Even if growing fails, another thread may have freed enough meanwhile.
     brolly_status_t status = grow_locked(pool, bytes);
     block = brolly_heap_take(&pool->heap, bytes, after, after_count);
-    if (!block) return brolly_status_join(status, brolly_status_from_code(BROLLY_OUT_OF_MEMORY));
+    if (!block) return status ? status : brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
     brolly_status_free(status);
   }
   brolly_pool_note_peaks_locked(pool);

@@ -97,10 +97,7 @@ void brolly_retire_locked(brolly_queue_t* queue, uint64_t sequence) {
 
 void brolly_lose_device_locked(brolly_device_t* device, brolly_status_t cause) {
   if (device->loss) return;
-  device->loss = brolly_status_code(cause) == BROLLY_DEVICE_LOST
-                     ? brolly_status_share(cause)
-                     : brolly_error(BROLLY_DEVICE_LOST, "the device no longer answers: %s",
-                                    brolly_status_message(cause));
+  device->loss = brolly_status_share(cause);
   for (uint32_t slot = 0; slot < device->slot_count; slot++) {
     brolly_queue_t* queue = device->queues[slot];
     if (!queue) continue;
@@ -119,7 +116,12 @@ static void recover_locked(brolly_queue_t* queue, brolly_status_t status) {
     status = device->driver->finish(device->context, queue->stream);
     brolly_lock();
   }
-  if (status) brolly_lose_device_locked(device, status);
+  if (brolly_status_code(status) == BROLLY_DEVICE_LOST) brolly_lose_device_locked(device, status);
+  for (brolly_link_t* link = queue->issued.first; link && status; link = link->next) {
+    brolly_operation_t* operation = BROLLY_OWNER(link, brolly_operation_t, link);
+    if (operation->sequence > sequence) break;
+    if (!operation->failure) operation->failure = brolly_status_share(status);
+  }
   brolly_status_free(status);
   brolly_retire_locked(queue, sequence);
 }

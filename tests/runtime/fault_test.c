@@ -103,8 +103,11 @@ TEST(stress_02_system_faults) {
 }
 
 TEST(stress_02_driver_faults) {
-  if (!settings.fake) skip();  // no other driver can be made to fail
-  sweep(settings.fake->fail_call, settings.fake->count_failed_calls);
+  if (settings.fake) {
+    sweep(settings.fake->fail_call, settings.fake->count_failed_calls);
+  } else {
+    skip();  // no other driver can be made to fail
+  }
 }
 
 TEST(stress_01_a_device_without_vendor_pools) {

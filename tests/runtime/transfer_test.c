@@ -221,15 +221,15 @@ TEST(promise_24_import_fence) {
 }
 
 static void transfer_and_check(brolly_file_t* file, brolly_buffer_t* buffer, uint64_t bytes,
-                               uint64_t file_offset) {
+                               uint64_t from) {
   const uint64_t guard = 7;
   uint8_t edges[2];
   OK(brolly_queue_fill(queue, NULL, buffer, 0, bytes + 2 * guard, "G", 1));
-  OK(brolly_queue_read(queue, NULL, file, file_offset, buffer, guard, bytes));
+  OK(brolly_queue_read(queue, NULL, file, from, buffer, guard, bytes));
   OK(IDLE(queue));
   read_back(buffer, guard - 1, &edges[0], 1);
   read_back(buffer, guard + bytes, &edges[1], 1);
-  CHECK(holds_pattern(buffer, guard, bytes, file_offset) && edges[0] == 'G' && edges[1] == 'G');
+  CHECK(holds_pattern(buffer, guard, bytes, from) && edges[0] == 'G' && edges[1] == 'G');
 }
 
 TEST(stress_10_file_lengths) {
