@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,7 +12,6 @@ from rattler.package_streaming import download_and_extract
 
 DEPS = Path(__file__).resolve().parent.parent / ".deps"
 CHANNELS = ["conda-forge"]
-PLATFORMS = ["linux-64", "noarch"]
 ONNXRUNTIME = "onnxruntime-cpp 1.26.*"
 HEADERS = ["onnxruntime_c_api.h", "onnxruntime_ep_c_api.h"]
 LLVM = ["clang 22.*", "clangxx 22.*", "lld 22.*", "llvm-tools 22.*", "compiler-rt 22.*"]
@@ -20,7 +20,9 @@ LLVM_CHECKERS = ["clang-format 22.*", "clang-tools 22.*"]
 
 async def fetch_files(package: str, patterns: list[str], target: Path) -> None:
     """Takes the package alone: solving for it would bring the whole CUDA toolkit."""
-    found = await rattler.Gateway().query(CHANNELS, PLATFORMS, [package], recursive=False)
+    found = await rattler.Gateway().query(
+        CHANNELS, ["linux-64", "noarch"], [package], recursive=False
+    )
     records = [record for channel in found for record in channel]
     if not records:
         raise SystemExit(f"conda-forge has no {package}.")
@@ -76,6 +78,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=fetchers)
     asyncio.run(fetchers[parser.parse_args().what]())
+    # rattler's threads may still call into Python while it shuts down, which aborts the process.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+
 from support.graph import Graph
 from support.provider import assignment
 
