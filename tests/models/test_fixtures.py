@@ -80,3 +80,16 @@ def test_other_batches(brolly, name, cache, mask_width):
 def test_accuracy_level_4(brolly, name):
     cache = SharedCache(brolly, *open_fixture(brolly, name))
     Conversation(cache, tolerance=INT8_ACTIVATION_TOLERANCE).check(brolly, 9, 1)
+
+
+def test_total_length_computed_on_the_device(brolly):
+    # The builder's layout for graph capture takes it from the mask's values, not from its shape.
+    decoder = Decoder(fixture_path("llama3-cuda-fp16"))
+    model = onnx.load(decoder.path)
+    producers = {node.op_type: node for node in reversed(model.graph.node)}
+    length = next(node for node in model.graph.node if producers["Shape"].output[0] in node.input)
+    sums = producers["ReduceSum"].output
+    length.CopyFrom(onnx.helper.make_node("ReduceMax", sums, length.output, keepdims=0))
+    model.graph.node.remove(producers["Shape"])
+    cache = GrowingCache(brolly, decoder, brolly.session(model), batch=2)
+    Conversation(cache, batch=2).check(brolly, (3, 7), 1, 1)

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from onnxruntime_ep_brolly.writer import Format, convert
 from support import checkpoint
 from support.decoder import Conversation, Decoder, SharedCache

@@ -212,3 +212,33 @@ def test_rotary_embedding(brolly, dtype, interleaved, shape, width, attributes, 
         "RotaryEmbedding", *operands, *tables, interleaved=interleaved, **attributes
     )
     graph.check(brolly, result)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_combination(brolly, seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    past = tuple(rng.integers(0, 140, pick(1, 1, 3)))
+    tokens, kv_heads, head_size = pick(1, 1, 2, 17, 66), pick(1, 2), pick(16, 40, 64, 64, 128)
+    Attention(
+        dtype=pick(np.float16, np.float16, np.float32),
+        tokens=tokens,
+        past=past,
+        capacity=max(past) + tokens + pick(0, 1, 70),
+        shared=pick(False, True),
+        heads=kv_heads * pick(1, 3, 4),
+        kv_heads=kv_heads,
+        head_size=head_size,
+        packed=pick(False, True),
+        rotary_width=pick(0, 10, head_size),
+        bias=pick(None, None, (1, 1)),
+        head_sink=pick(False, True),
+        attributes={
+            "local_window_size": pick(-1, -1, 1, 33, 64),
+            "softcap": pick(0.0, 0.0, 2.0),
+            "rotary_interleaved": pick(0, 1),
+        },
+    ).check(brolly)

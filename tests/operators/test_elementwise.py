@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from support.compare import FLOATS, assert_close
 from support.graph import Graph, element_type
@@ -145,3 +146,60 @@ def test_norms(brolly, dtype, shape, scale):
     wide = x.astype(np.float64)
     expected = [norm(wide, 1e-5), norm(wide + skip, 1e-12), norm(wide + skip, 1e-6), wide + skip]
     graph.check(brolly, plain, last, *inner, expected=expected)
+
+
+@each_float
+def test_microsoft_gelus(brolly, dtype):
+    graph = Graph(dtype)
+    value = graph.random_input(2, 3, 40, scale=2)
+    results = graph.node("FastGelu", value), graph.node("FastGelu", value, graph.random(40))
+    graph.check(brolly, *results, graph.node("Gelu", value, domain="com.microsoft"))
+
+
+@each_float
+@pytest.mark.parametrize("skip", [(2, 3, 40), (1, 3, 40), (3, 40)])
+def test_skip_norm_with_a_bias(brolly, dtype, skip):
+    graph = Graph(dtype)
+    operands = graph.random_input(2, 3, 40), graph.random_input(*skip)
+    results = graph.node(
+        "SkipSimplifiedLayerNormalization",
+        *(*operands, graph.random(40), graph.random(40)),
+        outputs=[True, False, False, True],
+    )
+    graph.check(brolly, *results)
+
+
+def test_bfloat16_between_casts(brolly):
+    # ONNX Runtime's Python binding has no bfloat16 arrays.
+    graph = Graph()
+    x, weight = graph.random(3, 40), graph.random(40).astype(bfloat16)
+    value = graph.node("Cast", graph.input(x), to=element_type(bfloat16))
+    results = [value, graph.node("Mul", graph.node("Tanh", value), weight)]
+    wide = [graph.node("Cast", result, to=element_type(np.float32)) for result in results]
+    rounded, product = brolly.run(brolly.session(graph.model(*wide)), graph.feeds)
+    np.testing.assert_array_equal(rounded, x.astype(bfloat16).astype(np.float32))
+    assert_close(product, np.tanh(rounded) * weight.astype(np.float32), tolerance=1e-2)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.uint32])
+def test_narrow_integers_wrap_at_every_step(brolly, dtype):
+    graph = Graph()
+    limits = np.iinfo(dtype)
+    array = np.array([limits.max, limits.min, 100, 3], dtype)
+    value = graph.input(array)
+    result = graph.node("Div", graph.node("Mul", value, value), dtype(2))
+    graph.check(brolly, result, expected=[np.trunc(array * array / 2).astype(dtype)])
+
+
+def test_attributes_of_older_opsets(brolly):
+    graph = Graph()
+    value = graph.random_input(2, 1, 6)
+    results = [
+        graph.node("ReduceSum", value, axes=[-1]),
+        graph.node("ReduceMax", value, axes=[0], keepdims=0),
+        graph.node("Squeeze", value, axes=[1]),
+        graph.node("Unsqueeze", value, axes=[0]),
+        *graph.node("Split", value, axis=2, split=[1, 5], outputs=2),
+        *graph.node("Split", value, axis=0, outputs=2),
+    ]
+    graph.check(brolly, *results, opset=11)

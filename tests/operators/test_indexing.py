@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import int4, uint4
 from onnx import helper, numpy_helper
 
 from support import reference
@@ -75,6 +76,8 @@ def test_changes_of_shape(brolly, dtype, rows):
         graph.node("Unsqueeze", value, np.array([1, -1])),
         graph.node("Transpose", value, perm=[2, 0, 1]),
         graph.node("Transpose", value),
+        graph.node("Identity", value),
+        graph.node("Squeeze", graph.node("Reshape", value, [1, -1, 1]), [-1]),
         *graph.node("Split", value, np.array([16, 3, 5]), axis=-1, outputs=3),
         *graph.node("Split", value, axis=2, num_outputs=5, outputs=5),
     ]
@@ -133,3 +136,18 @@ def test_if_chooses_between_constants(brolly):
         else_branch=constant_branch(graph.random(4, 6)),
     )
     check_lengths(brolly, graph, [graph.node("Tanh", table)], (4, 5, 2))
+
+
+@pytest.mark.parametrize("code_type", [int4, uint4])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize("columns", [64, 37])
+def test_gather_from_a_table_of_4_bit_type(brolly, code_type, has_zero_points, columns):
+    graph = Graph()
+    lowest, blocks = -8 if code_type is int4 else 0, -(-columns // 16)
+    codes, zeros = (
+        graph.rng.integers(lowest, lowest + 16, (5, width)).astype(code_type)
+        for width in (columns, blocks)
+    )
+    operands = codes, graph.input(np.array([1, -1, 3, 0])), graph.random(5, blocks)
+    zeros = zeros if has_zero_points else None
+    graph.check(brolly, graph.node("GatherBlockQuantized", *operands, zeros, block_size=16))

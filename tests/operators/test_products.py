@@ -122,3 +122,14 @@ def test_nan_stays_in_its_row(brolly, dtype):
     (result,) = brolly.run(session, graph.feeds)
     assert np.isnan(result[1]).all()
     assert_close(result[::2], activations[::2] @ weights.values.T)
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize("addend", [None, (24,), (1, 24), (3, 1), (3, 24), ()], ids=str)
+def test_gemm(brolly, dtype, transposed, addend):
+    graph = Graph(dtype)
+    weights = graph.random(24, 40) if transposed else graph.random(40, 24)
+    addend = None if addend is None else np.asarray(graph.random(*addend, scale=5))
+    graph.check(
+        brolly, graph.node("Gemm", graph.random_input(3, 40), weights, addend, transB=transposed)
+    )

@@ -7,6 +7,7 @@ from support import reference
 from support.compare import assert_close
 
 MICROSOFT_OPERATORS = {
+    "FastGelu",
     "GatherBlockQuantized",
     "GroupQueryAttention",
     "MatMulNBits",
@@ -58,7 +59,7 @@ class Graph:
         operands = [self._name(value) for value in inputs]
         while operands and not operands[-1]:
             operands.pop()
-        domain = "com.microsoft" if op_type in MICROSOFT_OPERATORS else ""
+        domain = attributes.pop("domain", "com.microsoft" if op_type in MICROSOFT_OPERATORS else "")
         self.nodes.append(
             helper.make_node(op_type, operands, results, name, domain=domain, **attributes)
         )

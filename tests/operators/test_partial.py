@@ -1,0 +1,78 @@
+"""Graphs with a node that brolly leaves to the CPU provider."""
+
+import onnx
+import pytest
+
+from support import reference
+from support.compare import FLOATS, assert_close
+from support.decoder import LLAMA, Conversation, Decoder, SharedCache, fixture_path
+from support.graph import Graph
+from support.provider import assignment
+from support.quantized import random_quantized
+
+WIDTH = 64
+# An operator that brolly does not implement.
+FOREIGN = "Hardmax"
+
+
+def project(graph, value):
+    return random_quantized(graph, WIDTH, WIDTH).multiply(graph, value)
+
+
+def check_partial(brolly, graph, results, parts):
+    model = graph.model(*results)
+    session = brolly.open(model, fallback=True)
+    ours, others = assignment(session)
+    assert len(ours) == parts
+    assert not any(FOREIGN in part for part in ours)
+    assert set(others) <= {FOREIGN, "Cast"}
+    expected = reference.run(model, graph.feeds)
+    for _ in range(2):
+        for index, actual in enumerate(brolly.run(session, graph.feeds, parts)):
+            assert_close(actual, expected[index])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_unsupported_node_in_a_chain(brolly, dtype):
+    graph = Graph(dtype)
+    before = project(graph, graph.random_input(1, 3, WIDTH))
+    check_partial(brolly, graph, [project(graph, graph.node(FOREIGN, before))], parts=2)
+
+
+def test_path_around_an_unsupported_node(brolly):
+    # The two products touch, but one fused node would have to both feed and await the CPU.
+    graph = Graph()
+    before = project(graph, graph.random_input(1, 3, WIDTH))
+    joined = graph.node("Add", before, graph.node(FOREIGN, before))
+    check_partial(brolly, graph, [project(graph, joined), before], parts=2)
+
+
+def test_weight_that_both_providers_use(brolly):
+    graph = Graph()
+    weight = graph.constant(graph.random(WIDTH, WIDTH))
+    product = graph.node("MatMul", graph.random_input(3, WIDTH), weight)
+    model = graph.model(graph.node("Einsum", product, weight, equation="ij,kj->ik"))
+    session = brolly.open(model, fallback=True)
+    assert assignment(session) == ([["MatMul"]], ["Einsum"])
+    assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
+
+
+def test_decoder_cut_in_two(brolly):
+    decoder = Decoder(fixture_path(LLAMA))
+    model = onnx.load(decoder.path)
+    nodes = model.graph.node
+    index, projection = next(
+        (index, node) for index, node in enumerate(nodes) if "layers.0/mlp/down_proj" in node.name
+    )
+    # Shrink changes nothing with these attributes.
+    foreign = onnx.helper.make_node("Shrink", ["cut"], [projection.output[0]], lambd=0.0)
+    projection.output[0] = "cut"
+    model.graph.node.insert(index + 1, foreign)
+    session = brolly.open(model, fallback=True)
+    ours, others = assignment(session)
+    assert (len(ours), others) == (2, ["Shrink"])
+    conversation = Conversation(SharedCache(brolly, decoder, session))
+    with brolly.computing(2 * 3):
+        for count in (5, 1, 1):
+            conversation.step(count)
+    conversation.compare_caches()
