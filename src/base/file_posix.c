@@ -49,6 +49,10 @@ brolly_status_t brolly_os_open(const char* path, uint32_t flags, brolly_os_handl
   return brolly_status_prefix(status, "cannot open '%s'", path);
 }
 
+FILE* brolly_os_create_stream(const char* path) {
+  return fopen(path, "we");
+}
+
 brolly_status_t brolly_os_duplicate(brolly_os_handle_t handle, brolly_os_handle_t* out_copy) {
   *out_copy = fcntl(handle > INT_MAX || handle < 0 ? -1 : (int)handle, F_DUPFD_CLOEXEC, 3);
   if (*out_copy >= 0) return NULL;
@@ -63,31 +67,16 @@ brolly_status_t brolly_os_file_bytes(brolly_os_handle_t file, uint64_t* out_byte
   return measure_regular_file((int)file, out_bytes);
 }
 
-static brolly_status_t move_bytes(int descriptor, uint64_t offset, char* data, size_t bytes,
-                                  bool writing) {
-  for (size_t done = 0; done < bytes;) {
-    off_t position = (off_t)(offset + done);
-    ssize_t moved = writing ? pwrite(descriptor, data + done, bytes - done, position)
-                            : pread(descriptor, data + done, bytes - done, position);
-    if (moved > 0) {
-      done += (size_t)moved;
-    } else if (moved == 0 || errno != EINTR) {
-      const char* why = writing ? "the file takes no more" : "the file ends too early";
-      brolly_status_t cause = moved ? last_error() : brolly_error(BROLLY_IO_ERROR, "%s", why);
-      return brolly_status_prefix(cause, "cannot %s %zu bytes at offset %" PRIu64,
-                                  writing ? "write" : "read", bytes - done, offset + done);
-    }
-  }
+brolly_status_t brolly_os_move_some(brolly_os_handle_t file, uint64_t offset, void* data,
+                                    size_t bytes, bool writing, size_t* out_moved) {
+  ssize_t moved;
+  do {
+    moved = writing ? pwrite((int)file, data, bytes, (off_t)offset)
+                    : pread((int)file, data, bytes, (off_t)offset);
+  } while (moved < 0 && errno == EINTR);
+  if (moved < 0) return last_error();
+  *out_moved = (size_t)moved;
   return NULL;
-}
-
-brolly_status_t brolly_os_read(brolly_os_handle_t file, uint64_t offset, void* data, size_t bytes) {
-  return move_bytes((int)file, offset, data, bytes, false);
-}
-
-brolly_status_t brolly_os_write(brolly_os_handle_t file, uint64_t offset, const void* data,
-                                size_t bytes) {
-  return move_bytes((int)file, offset, (char*)data, bytes, true);
 }
 
 brolly_status_t brolly_os_sync(brolly_os_handle_t file) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "src/base/status.h"
 
@@ -22,6 +23,13 @@ brolly_status_t brolly_os_open(const char* path, uint32_t flags, brolly_os_handl
 brolly_status_t brolly_os_duplicate(brolly_os_handle_t handle, brolly_os_handle_t* out_copy);
 void brolly_os_close(brolly_os_handle_t handle);
 brolly_status_t brolly_os_file_bytes(brolly_os_handle_t file, uint64_t* out_bytes);
+
+// Creates or empties a file, for buffered binary writes. NULL with errno set on failure.
+FILE* brolly_os_create_stream(const char* path);
+
+// One read or write, which may be short. It moves nothing at the end of the file.
+brolly_status_t brolly_os_move_some(brolly_os_handle_t file, uint64_t offset, void* data,
+                                    size_t bytes, bool writing, size_t* out_moved);
 
 // Positional, and all or an error. offset + bytes is at most INT64_MAX.
 brolly_status_t brolly_os_read(brolly_os_handle_t file, uint64_t offset, void* data, size_t bytes);
@@ -50,7 +58,7 @@ void brolly_library_close(void* library);
 // The absolute path of the library that holds this code. The caller frees it with free.
 brolly_status_t brolly_library_own_path(char** out_path);
 
-// NULL if the variable is unset or empty.
+// NULL if the variable is unset or empty. UTF-8 on Windows.
 const char* brolly_environment(const char* name);
 
 // Aligned to 256, in huge pages where that helps. NULL for lack of memory.

@@ -19,7 +19,7 @@ static FILE* _Atomic file;
 static atomic_uint threads_seen;
 
 static brolly_status_t create_file(const char* path) {
-  FILE* created = fopen(path, "wb");
+  FILE* created = brolly_os_create_stream(path);
   const char* empty =
       "[{\"ph\": \"M\", \"pid\": 1, \"name\": \"process_name\", \"args\": {\"name\": "
       "\"brolly\"}}" ENDING;
