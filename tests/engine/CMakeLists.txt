@@ -2,7 +2,7 @@ brolly_test_program(graph_test builder.c graph_test.c)
 add_test(NAME engine.graph COMMAND graph_test)
 set_tests_properties(engine.graph PROPERTIES LABELS "engine;cpu")
 
-brolly_test_program(run_test builder.c run_test.c)
+brolly_test_program(run_test bad_shapes.c builder.c run_test.c)
 foreach(backend ${BROLLY_TEST_BACKENDS})
   add_test(NAME engine.run.${backend} COMMAND run_test ${backend})
   brolly_backend_environment(${backend} environment)

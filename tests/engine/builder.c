@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_ATTRIBUTES 4
 #define NAME_BYTES 16
 
 builder_t* start_graph(size_t most_nodes) {

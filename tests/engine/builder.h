@@ -16,6 +16,7 @@
 #include "src/onnx/compile.h"
 
 #define MAX_GRAPH_VALUES 16
+#define MAX_ATTRIBUTES 4
 
 typedef brolly_onnx_value_t value_t;
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "src/runtime/direct.h"
+#include "tests/engine/bad_shapes.h"
 #include "tests/engine/builder.h"
 
 #define ROWS 8
@@ -144,6 +145,11 @@ static void the_next_run_reports_a_detached_fault(void** state) {
   brolly_model_destroy(model);
 }
 
+static void bad_shapes_are_refused_or_harmless(void** state) {
+  (void)state;
+  run_with_bad_shapes(queue);
+}
+
 int main(int argc, char** argv) {
   brolly_device_desc_t desc = {.size = sizeof(desc)};
   while (desc.backend < BROLLY_BACKEND_HIP && argc > 1 &&
@@ -157,6 +163,7 @@ int main(int argc, char** argv) {
       cmocka_unit_test(weights_stay_beside_the_model),
       cmocka_unit_test(detached_runs_keep_their_inputs_and_order),
       cmocka_unit_test(the_next_run_reports_a_detached_fault),
+      cmocka_unit_test(bad_shapes_are_refused_or_harmless),
   };
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   brolly_queue_release(queue);
