@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "kernels/cpu/half.h"
-#include "kernels/cpu/scalar.h"
 #include "src/graph/passes.h"
 #include "src/onnx/import.h"
 #include "src/plan/memory.h"
@@ -180,7 +179,9 @@ static void half_conversions_match_the_compiler(void** state) {
   (void)state;
   for (uint32_t bits = 0; bits <= UINT16_MAX; ++bits) {
     uint16_t half = (uint16_t)bits;
-    float exact = brolly_load_float(&half, 0, BROLLY_TYPE_F16);
+    _Float16 rounded;
+    memcpy(&rounded, &half, sizeof(half));
+    float exact = (float)rounded;
     if (__builtin_isnan(exact)) {
       assert_true(__builtin_isnan(float_from_f16(f16_from_float(float_from_f16(half)))));
       continue;
@@ -190,7 +191,7 @@ static void half_conversions_match_the_compiler(void** state) {
     const uint32_t offsets[] = {0, 0xfff, 0x1000, 0x1001, 0x400000};
     for (size_t index = 0; index < BROLLY_COUNT_OF(offsets) && __builtin_isfinite(exact); ++index) {
       float value = float_from_bits(bits_from_float(exact) + offsets[index]);
-      brolly_half_t rounded = (brolly_half_t)value;
+      rounded = (_Float16)value;
       uint16_t ours = f16_from_float(value);
       assert_memory_equal(&ours, &rounded, sizeof(ours));
     }
