@@ -7,8 +7,11 @@ if(BROLLY_SANITIZE MATCHES address)
   execute_process(OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND
     ${CMAKE_C_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so)
   # The runtime looks up the C++ library's exception entry points when it starts.
-  set(sanitizer_environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
-  set(selection tests/ep tests/operators tests/models/test_bad_input.py tests/models/test_loading.py)
+  set(sanitizer_environment "LD_PRELOAD=${runtime} libstdc++.so.6"
+      ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1)
+  # A report goes to the process's own stderr, and would be lost in pytest's capture.
+  set(selection --capture=sys tests/ep tests/operators tests/models/test_bad_input.py
+      tests/models/test_loading.py)
 endif()
 
 # Further arguments go to pytest.
