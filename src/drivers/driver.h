@@ -101,7 +101,7 @@ typedef struct brolly_driver_t {
   // The graph is not running.
   void (*destroy_graph)(brolly_context_t* context, void* graph);
 
-  // The vendor's stream-ordered allocator. A max_bytes of zero sets no cap.
+  // The vendor's stream-ordered allocator. max_bytes is a cap that it may keep; zero sets none.
   brolly_status_t (*create_pool)(brolly_context_t* context, size_t max_bytes, void** out_pool);
   void (*destroy_pool)(brolly_context_t* context, void* pool);
   brolly_status_t (*pool_allocate)(brolly_context_t* context, void* stream, void* pool,

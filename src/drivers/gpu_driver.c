@@ -192,10 +192,11 @@ static void destroy_pool(brolly_context_t* context, void* pool) {
 
 static brolly_status_t create_pool(brolly_context_t* context, size_t max_bytes, void** out_pool) {
   const brolly_gpu_t* gpu = brolly_gpu(context);
+  // HIP 6.3 refuses allocations that fit under its cap, so there the runtime keeps the cap alone.
   brolly_gpu_pool_properties_t properties = {.allocation_type = BROLLY_GPU_ALLOCATION_PINNED,
                                              .location_type = BROLLY_GPU_LOCATION_DEVICE,
                                              .location_id = gpu->device,
-                                             .max_bytes = max_bytes};
+                                             .max_bytes = brolly_gpu_is_cuda(gpu) ? max_bytes : 0};
   void* pool;
   BROLLY_TRY(BROLLY_GPU_CALL(gpu, pool_create, &pool, &properties));
   // HIP has returned zeroed buffers under any lower threshold, so we trim by hand instead.

@@ -62,6 +62,16 @@ static brolly_status_t take_own_locked(const brolly_queue_t* queue, const brolly
   return NULL;
 }
 
+// What the vendor has cached can take its pool past the cap.
+static brolly_status_t shed_excess(const brolly_pool_t* pool) {
+  if (pool->max_bytes == UINT64_MAX) return NULL;
+  const brolly_device_t* device = pool->device;
+  uint64_t reserved;
+  BROLLY_TRY(device->driver->pool_reserved(device->context, pool->vendor_pool, &reserved));
+  if (reserved <= pool->max_bytes) return NULL;
+  return device->driver->trim_pool(device->context, pool->vendor_pool, 0);
+}
+
 // The vendor's allocation goes on the stream now, even ahead of parked work, to get its address.
 static brolly_status_t take_vendors_locked(const brolly_queue_t* queue, brolly_buffer_t* buffer,
                                            uint64_t block_bytes) {
@@ -80,6 +90,7 @@ static brolly_status_t take_vendors_locked(const brolly_queue_t* queue, brolly_b
     status = device->driver->pool_allocate(device->context, queue->stream, pool->vendor_pool,
                                            block_bytes, &memory);
   }
+  if (!status) brolly_status_free(shed_excess(pool));
   status = brolly_device_watch(device, status);
   brolly_lock();
   if (status) return status;

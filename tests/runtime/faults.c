@@ -10,7 +10,7 @@ static _Atomic int64_t countdown;
 static atomic_bool armed, persists;
 static _Atomic file_trouble_t file_trouble;
 static _Atomic uint64_t failures, made, file_calls, syncs;
-static _Atomic int64_t alive;
+static _Atomic int64_t alive, threads;
 
 void fail_system_call(uint64_t nth, bool persistent) {
   armed = false;
@@ -35,6 +35,10 @@ uint64_t allocations_made(void) {
 
 int64_t allocations_alive(void) {
   return alive;
+}
+
+int64_t threads_alive(void) {
+  return threads;
 }
 
 uint64_t file_calls_made(void) {
@@ -95,9 +99,26 @@ WRAP(void, free, (void* memory)) {
   __real_free(memory);
 }
 
+typedef struct start_t {
+  void* (*body)(void*);
+  void* context;
+} start_t;
+
+static void* run_counted(void* context) {
+  start_t start = *(start_t*)context;
+  __real_free(context);
+  void* result = start.body(start.context);
+  threads--;
+  return result;
+}
+
 WRAP(int, pthread_create,
      (pthread_t * thread, const pthread_attr_t* attributes, void* (*body)(void*), void* context)) {
-  return must_fail() ? EAGAIN : __real_pthread_create(thread, attributes, body, context);
+  start_t* start = must_fail() ? NULL : __real_malloc(sizeof(*start));
+  if (!start) return EAGAIN;
+  *start = (start_t){body, context};
+  threads++;
+  return __real_pthread_create(thread, attributes, run_counted, start);
 }
 
 WRAP(ssize_t, pread, (int file, void* data, size_t bytes, off_t offset)) {

@@ -23,6 +23,7 @@ void set_file_trouble(file_trouble_t trouble);
 
 uint64_t allocations_made(void);
 int64_t allocations_alive(void);
+int64_t threads_alive(void);
 uint64_t file_calls_made(void);
 uint64_t syncs_made(void);
 

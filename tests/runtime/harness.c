@@ -71,12 +71,15 @@ void* keep(void* object) {
   return fixture.objects[fixture.object_count++] = object;
 }
 
-void open_fixture(uint32_t transfer_threads) {
+void make_hostile(bool one_hardware_queue) {
   static uint64_t seed;
-  if (settings.fake) {
-    settings.fake->set_behaviour(&(fake_gpu_behaviour_t){
-        .seed = ++seed, .one_hardware_queue = true, .synchronising_frees = true});
-  }
+  if (!settings.fake) return;
+  settings.fake->set_behaviour(&(fake_gpu_behaviour_t){
+      .seed = ++seed, .one_hardware_queue = one_hardware_queue, .synchronising_frees = true});
+}
+
+void open_fixture(uint32_t transfer_threads) {
+  make_hostile(false);
   brolly_device_desc_t desc = {sizeof(desc), settings.backend, 0, transfer_threads};
   OK(brolly_device_open(&desc, &device));
   keep(device);

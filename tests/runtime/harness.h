@@ -89,6 +89,10 @@ uint64_t scaled(uint64_t quick, uint64_t hardware, uint64_t full);
 uint64_t draw(uint64_t* seed, uint64_t limit);
 bool is_hardware(void);
 
+// Gives a fake random delays and frees that synchronise. One hardware queue brings out deadlocks,
+// but runs all work in the order submitted, which hides a missing wait.
+void make_hostile(bool one_hardware_queue);
+
 void open_fixture(uint32_t transfer_threads);
 // Releases the device, the queues and all that was kept, and checks for leaks.
 void close_fixture(void);
@@ -143,7 +147,7 @@ void wait_for_count(const atomic_int* count, int expected);
 
 // Runs `body` on that many threads, passing each its index.
 void run_threads(int count, void (*body)(int index, void* context), void* context);
-// Threads of this process whose names start with "brolly".
+// Leaves out the watchdog, and the threads of a vendor's driver.
 int count_our_threads(void);
 // Runs this program again with one more argument, and returns its wait status.
 int run_in_new_process(const char* errand);

@@ -29,6 +29,7 @@ static const char* pattern = "*";
 static pthread_t main_thread;
 static int64_t usual_allocations;
 static int usual_descriptors;
+static int usual_threads = 1;
 
 void fail_at(const char* file, int line, const char* text) {
   print_error("%s:%d: %s\n", file, line, text);
@@ -50,35 +51,31 @@ void expect_at(const char* file, int line, brolly_status_t status, brolly_code_t
   fail_at(file, line, text);
 }
 
-static int count_entries(const char* folder, bool our_threads) {
-  DIR* entries = opendir(folder);
+static int count_descriptors(void) {
+  DIR* entries = opendir("/proc/self/fd");
   CHECK(entries);
   int count = 0;
-  for (const struct dirent* entry; (entry = readdir(entries));) {
-    char path[300], name[8] = "";
-    snprintf(path, sizeof(path), "%s/%s/comm", folder, entry->d_name);
-    FILE* file = our_threads && entry->d_name[0] != '.' ? fopen(path, "r") : NULL;
-    if (file && !fgets(name, sizeof(name), file)) name[0] = 0;
-    if (file) fclose(file);
-    count += !our_threads || strcmp(name, "brolly-") == 0;
-  }
+  while (readdir(entries)) count++;
   closedir(entries);
   return count;
 }
 
 int count_our_threads(void) {
-  return count_entries("/proc/self/task", true);
+  return (int)threads_alive() - usual_threads;
 }
 
 void check_for_leaks(void) {
-  // A thread stays listed for a moment after it has been joined.
+  // A thread whose own callback released the last queue ends by itself, a moment later.
   for (int i = 0; i < 2000 && count_our_threads(); i++) usleep(1000);
   int64_t leaked_allocations = allocations_alive() - usual_allocations;
+  int leaked_threads = count_our_threads();
+  // One test's leak must not fail all the later ones.
   usual_allocations += leaked_allocations;
-  CHECK(count_our_threads() == 0);
+  usual_threads += leaked_threads;
+  CHECK(leaked_threads == 0);
   CHECK(leaked_allocations == 0);
   // A real driver opens descriptors of its own as it goes.
-  CHECK(is_hardware() || count_entries("/proc/self/fd", false) == usual_descriptors);
+  CHECK(is_hardware() || count_descriptors() == usual_descriptors);
   fake_gpu_usage_t usage = {0}, nothing = {0};
   if (settings.fake) settings.fake->get_usage(&usage);
   assert_memory_equal(&usage, &nothing, sizeof(usage));
@@ -157,7 +154,7 @@ int run_in_new_process(const char* errand) {
 static int set_up(void** state) {
   (void)state;
   feed_watchdog();
-  usual_descriptors = count_entries("/proc/self/fd", false);
+  usual_descriptors = count_descriptors();
   open_fixture(is_hardware() ? 0 : 3);
   return 0;
 }
@@ -214,7 +211,7 @@ int main(int count, char** arguments) {
   feed_watchdog();
   CHECK(pthread_create(&watchdog, NULL, watch, NULL) == 0 && pthread_detach(watchdog) == 0);
   usual_allocations = allocations_alive();
-  usual_descriptors = count_entries("/proc/self/fd", false);
+  usual_descriptors = count_descriptors();
   if (!strcmp(arguments[3], "errand")) {
     run_errand(pattern);
     return 0;

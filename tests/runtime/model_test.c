@@ -121,6 +121,7 @@ TEST(stress_03_model_check) {
   brolly_buffer_t* cells = new_buffer(BROLLY_MEMORY_DEVICE, 4 * MAX_NODES);
   for (uint64_t seed = 0; seed < scaled(40, 1000, 100000); seed++) {
     feed_watchdog();
+    make_hostile(seed % 4 == 0);
     OK(fill_words(queue, NULL, cells, UNTOUCHED));
     OK(IDLE(queue));
     invent(&graph, seed);

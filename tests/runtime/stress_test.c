@@ -58,6 +58,7 @@ static void submit_in_reverse(int index, void* context) {
 TEST(stress_04_wait_before_signal) {
   chain_t chain = {.word = new_word(0), .timeline = new_semaphore()};
   for (int i = 0; i < CHAIN_QUEUES; i++) chain.queues[i] = new_queue(0);
+  make_hostile(true);
   run_threads(2, submit_in_reverse, &chain);
 }
 
