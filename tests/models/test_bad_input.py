@@ -92,7 +92,10 @@ def test_empty_prompt_has_no_last_token(brolly):
     check_recovers(brolly, cache, "index|empty|range", lambda _: {"input_ids": empty})
 
 
-@pytest.mark.parametrize("huge", ["output", "intermediate"])
+# On the CPU, ONNX Runtime allocates outputs itself.
+@pytest.mark.parametrize(
+    "huge", [pytest.param("output", marks=pytest.mark.only_on("cuda", "hip")), "intermediate"]
+)
 def test_run_that_needs_a_terabyte(brolly, huge):
     graph = Graph(np.float32)
     column, row, weight = graph.random(2, 1), graph.random(1 << 14), graph.random(1 << 14, 8)
