@@ -1,6 +1,5 @@
 # The Python tests, once for each backend. ONNX Runtime is not built with a sanitizer, so a
-# sanitized library needs its runtime preloaded, and only the tests of operators and of bad input are
-# worth their time.
+# sanitized library needs its runtime preloaded, and gets only the operator and bad-input tests.
 set(selection --ignore=tests/umbrella)
 set(sanitizer_environment "")
 if(BROLLY_SANITIZE MATCHES address)
@@ -12,6 +11,8 @@ if(BROLLY_SANITIZE MATCHES address)
   # A report goes to the process's own stderr, and would be lost in pytest's capture.
   set(selection --capture=sys tests/ep tests/operators tests/models/test_bad_input.py
       tests/models/test_loading.py)
+  # ONNX Runtime asks `new` for that memory, and the sanitizer's `new` aborts where it should throw.
+  list(APPEND selection --deselect=tests/models/test_bad_input.py::test_run_that_needs_a_terabyte)
 endif()
 
 # Further arguments go to pytest.

@@ -108,3 +108,12 @@ def test_thread_count_changes_no_result(brolly, threads):
     session = open_session(brolly, model, profile="llm", threads=threads)
     [product] = brolly.run(session, graph.feeds)
     np.testing.assert_allclose(product, graph.feeds["input0"] @ weight, atol=1e-4)
+
+
+@pytest.mark.only_on("fake")
+@pytest.mark.own_process(FAKE_GPU_COUNT="2")
+def test_a_session_takes_one_of_several_gpus(brolly, sum_model):
+    settings = ort.SessionOptions()
+    settings.add_provider_for_devices(brolly.devices, {})
+    with raises("same device_memory_info"):
+        ort.InferenceSession(sum_model.SerializeToString(), settings, enable_fallback=False)

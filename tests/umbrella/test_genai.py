@@ -53,6 +53,8 @@ def decode_and_check(model, backend):
 
 @pytest.mark.own_process
 def test_the_cache_stays_on_the_device(umbrella):
+    """genai loads a second ONNX Runtime, beside the one in which brolly is registered here."""
+    umbrella.register()
     for _ in range(2):
         model = og.Model(genai.configure(FIXTURES / LLAMA, strict=1))
         to_device, to_host = decode_and_check(model, umbrella.backend)
@@ -60,6 +62,7 @@ def test_the_cache_stays_on_the_device(umbrella):
         assert to_host <= logits_bytes
         assert to_device <= inputs_bytes + 256
         del model
+        assert umbrella.who_runs() == EP_NAME
 
 
 @pytest.mark.own_process
