@@ -8,6 +8,7 @@
 #include "src/ep/guest.h"
 #include "src/ep/options.h"
 #include "src/ep/routing.h"
+#include "src/ep/sync_stream.h"
 
 typedef struct provider_t {
   OrtEp base;
@@ -78,22 +79,32 @@ static OrtStatus* ORT_API_CALL sync_device(OrtEp* base) {
                               brolly_shared_device_finish(provider->offer->device));
 }
 
+// ORT keeps one maker of streams for all GPUs, and may name any of the devices that it was given.
+static OrtStatus* ORT_API_CALL create_stream(OrtEp* base, const OrtMemoryDevice* named,
+                                             OrtSyncStreamImpl** out_stream) {
+  const provider_t* provider = (const provider_t*)base;
+  const brolly_ort_t* ort = &provider->factory->ort;
+  const OrtMemoryInfo* own = provider->offer ? provider->offer->device_memory : NULL;
+  const OrtMemoryDevice* memory = own ? ort->ep_api->MemoryInfo_GetMemoryDevice(own) : named;
+  return brolly_status_to_ort(ort,
+                              brolly_sync_stream_create(provider->factory, memory, out_stream));
+}
+
+// Of several devices, ORT puts the session's tensors on the first, unless it refuses the set.
 static brolly_status_t choose_offer(provider_t* provider, const OrtKeyValuePairs* const* metadata,
                                     size_t count) {
   const brolly_factory_t* factory = provider->factory;
   int32_t wanted = provider->options.device_id;
-  for (size_t i = 0; i < count; ++i) {
-    const brolly_offer_t* offer =
-        brolly_offer_for_metadata(&factory->ort, &factory->offers, metadata[i]);
-    if (offer && (wanted < 0 || offer->id == wanted)) {
-      provider->offer = offer;
-      return NULL;
-    }
+  provider->offer =
+      count ? brolly_offer_for_metadata(&factory->ort, &factory->offers, metadata[0]) : NULL;
+  if (!provider->offer) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT, "the session was given none of our devices");
   }
+  if (wanted < 0 || wanted == provider->offer->id) return NULL;
   return brolly_error(BROLLY_INVALID_ARGUMENT,
-                      "device_id is %d, but the session was given no such device; pass that "
-                      "OrtEpDevice, or set BROLLY_DEVICE_ID before registering the library",
-                      wanted);
+                      "device_id is %d, but the session's first device is %d; pass the wanted "
+                      "OrtEpDevice alone, or set BROLLY_DEVICE_ID before registering the library",
+                      wanted, provider->offer->id);
 }
 
 static brolly_status_t explain_absence(const brolly_delegates_t* delegates, const char* name) {
@@ -153,6 +164,7 @@ brolly_status_t brolly_provider_create(brolly_factory_t* factory,
                                     .GetCapability = get_capability,
                                     .Compile = compile,
                                     .ReleaseNodeComputeInfos = release_computes,
+                                    .CreateSyncStreamForDevice = create_stream,
                                     .Sync = sync_device},
                            .factory = brolly_factory_retain(factory),
                            .logger = logger};

@@ -112,8 +112,19 @@ def test_thread_count_changes_no_result(brolly, threads):
 
 @pytest.mark.only_on("fake")
 @pytest.mark.own_process(FAKE_GPU_COUNT="2")
-def test_a_session_takes_one_of_several_gpus(brolly, sum_model):
-    settings = ort.SessionOptions()
-    settings.add_provider_for_devices(brolly.devices, {})
-    with raises("same device_memory_info"):
-        ort.InferenceSession(sum_model.SerializeToString(), settings, enable_fallback=False)
+def test_a_session_given_several_gpus_runs_on_the_first(brolly, sum_model):
+    def open_on(devices, **options):
+        settings = ort.SessionOptions()
+        settings.add_provider_for_devices(devices, options)
+        return ort.InferenceSession(sum_model.SerializeToString(), settings, enable_fallback=False)
+
+    if int(ort.__version__.split(".")[1]) < 27:
+        with raises("same device_memory_info"):
+            open_on(brolly.devices)
+        return
+    ones = np.ones((2, 4), np.float32)
+    for devices in (brolly.devices, brolly.devices[::-1]):
+        [total] = brolly.run(open_on(devices), {"input0": ones, "input1": ones})
+        np.testing.assert_array_equal(total, 2 * ones)
+    with raises("device_id is 1, but the session's first device is 0"):
+        open_on(brolly.devices, device_id="1")

@@ -51,7 +51,7 @@ def decode_and_check(model, backend):
     return to_device, to_host
 
 
-@pytest.mark.own_process
+@pytest.mark.own_process(FAKE_GPU_COUNT="2")
 def test_the_cache_stays_on_the_device(umbrella):
     """genai loads a second ONNX Runtime, beside the one in which brolly is registered here."""
     umbrella.register()
