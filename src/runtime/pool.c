@@ -148,12 +148,24 @@ void brolly_pool_release(brolly_pool_t* pool) {
   if (pool) brolly_object_release(pool->lifetime);
 }
 
+// CUDA counts allocated memory towards what it keeps. HIP 6.3 counts only cached memory.
+static brolly_status_t trim_vendors(const brolly_pool_t* pool, uint64_t keep_bytes,
+                                    uint64_t used_bytes) {
+  const brolly_device_t* device = pool->device;
+  uint64_t reserved;
+  BROLLY_TRY(device->driver->trim_pool(device->context, pool->vendor_pool, keep_bytes));
+  BROLLY_TRY(device->driver->pool_reserved(device->context, pool->vendor_pool, &reserved));
+  if (reserved <= keep_bytes) return NULL;
+  return device->driver->trim_pool(device->context, pool->vendor_pool,
+                                   keep_bytes > used_bytes ? keep_bytes - used_bytes : 0);
+}
+
 static brolly_status_t trim_locked(brolly_pool_t* pool, uint64_t keep_bytes) {
   const brolly_device_t* device = pool->device;
   if (pool->vendor_pool) {
+    uint64_t used_bytes = pool->vendor_used_bytes;
     brolly_unlock();
-    brolly_status_t status =
-        device->driver->trim_pool(device->context, pool->vendor_pool, keep_bytes);
+    brolly_status_t status = trim_vendors(pool, keep_bytes, used_bytes);
     brolly_lock();
     return status;
   }
