@@ -28,13 +28,16 @@ typedef struct brolly_extent_t {
   int64_t rank;
 } brolly_extent_t;
 
-// Gathers strided units into a dense tensor. An item is one unit.
+// Gathers strided units into a tensor that is dense, or has gaps between its rows. An item is one
+// unit.
 typedef struct brolly_copy_t {
   brolly_work_t work;
   const void* x;
   void* y;
   brolly_extent_t extent;
   int64_t strides[BROLLY_MAX_RANK];
+  int64_t row_units;  // of y; 0 if it is dense
+  int64_t gap_units;
   int64_t unit_bytes;  // a power of two; on a GPU at most 16, and a divisor of both addresses
 } brolly_copy_t;
 
@@ -83,8 +86,17 @@ typedef struct brolly_quantised_gather_t {
 
 typedef enum brolly_reduction_t {
   BROLLY_REDUCTION_SUM,
+  BROLLY_REDUCTION_PRODUCT,
   BROLLY_REDUCTION_MAX,
+  BROLLY_REDUCTION_MIN,
 } brolly_reduction_t;
+
+typedef enum brolly_reduce_result_t {
+  BROLLY_REDUCE_VALUE,
+  BROLLY_REDUCE_MEAN,         // of a sum
+  BROLLY_REDUCE_FIRST_INDEX,  // of an extreme
+  BROLLY_REDUCE_LAST_INDEX,
+} brolly_reduce_result_t;
 
 // An item is one element of y, the reduction of `length` elements of x.
 typedef struct brolly_reduce_t {
@@ -96,11 +108,12 @@ typedef struct brolly_reduce_t {
   brolly_extent_t reduced;
   int64_t reduced_strides[BROLLY_MAX_RANK];
   int64_t length;
-  int64_t addend;  // added to an integer result, which is then cast to y_type
+  int64_t addend;    // added to an integer result, which is then cast to y_type
+  int64_t identity;  // of the reduction, if x holds integers
   brolly_reduction_t reduction;
+  brolly_reduce_result_t result;
   brolly_type_t x_type;
   brolly_type_t y_type;
-  int32_t reserved;
 } brolly_reduce_t;
 
 typedef struct brolly_operand_t {

@@ -10,6 +10,7 @@
 #define LANES BROLLY_CPU_LANES
 #define FOR_LANES(i, count) for (int(i) = 0; (i) < (count); ++(i))
 #define KEEP_ROLLED
+#define UNROLL
 
 DEVICE void set_lane(float* lanes, int lane, float value) {
   lanes[lane] = value;
@@ -90,6 +91,10 @@ DEVICE float sum_of_squares(const float* lanes, int count) {
 DEVICE float sum_over_threads(float value, int threads) {
   (void)threads;
   return value;
+}
+
+DEVICE float max_over_threads(float value, int threads) {
+  return sum_over_threads(value, threads);
 }
 
 DEVICE void move_unit(void* y, int64_t to, const void* x, int64_t from, int64_t unit_bytes) {

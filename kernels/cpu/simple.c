@@ -2,11 +2,13 @@
 #include "kernels/cpu/dialect.h"
 
 #include "kernels/cpu/kernel.h"
+#include "kernels/simple/general.h"
 #include "kernels/simple/map.h"
 #include "kernels/simple/move.h"
 #include "kernels/simple/norm.h"
 #include "kernels/simple/reduce.h"
 #include "kernels/simple/rotary.h"
+#include "kernels/simple/rows.h"
 #include "kernels/simple/window_cache.h"
 
 #define BROLLY_CPU_KERNEL(name) void brolly_##name(const void*, const brolly_cpu_block_t*);
@@ -32,3 +34,11 @@ ITEM_KERNEL(cpu_reduce, brolly_reduce_t, reduce_item(a, item))
 ITEM_KERNEL(cpu_norm, brolly_norm_t, norm_row(a, item, 0, 1))
 ITEM_KERNEL(cpu_window_lengths, brolly_window_cache_t, window_lengths_item(a, item))
 ITEM_KERNEL(cpu_window_evict, brolly_window_cache_t, window_evict_item(a, item))
+ITEM_KERNEL(cpu_matmul, brolly_matmul_t, matmul_item(a, item))
+ITEM_KERNEL(cpu_indexed, brolly_indexed_t, indexed_item(a, item))
+ITEM_KERNEL(cpu_pad, brolly_pad_t, pad_item(a, item))
+ITEM_KERNEL(cpu_band, brolly_band_t, band_item(a, item))
+ITEM_KERNEL(cpu_range, brolly_range_t, range_item(a, item))
+ITEM_KERNEL(cpu_scan, brolly_scan_t, scan_item(a, item))
+ITEM_KERNEL(cpu_softmax, brolly_rows_t, softmax_row(a, item, 0, 1))
+ITEM_KERNEL(cpu_layer_norm, brolly_rows_t, layer_norm_row(a, item, 0, 1))

@@ -3,7 +3,7 @@
 #define BROLLY_KERNELS_SIMPLE_MAP_H_
 
 #include "kernels/args/map.h"
-#include "kernels/simple/element.h"
+#include "kernels/simple/functions.h"
 
 // `type` says which array counts.
 typedef struct map_register_t {
@@ -12,34 +12,18 @@ typedef struct map_register_t {
   brolly_type_t type;
 } map_register_t;
 
-// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is within 1.5e-7.
-DEVICE float gelu_exact(float x) {
-  float z = __builtin_fabsf(x) * 0.70710678f;
-  float t = 1.0f / (1.0f + 0.3275911f * z);
-  float series = 0.254829592f +
-                 t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-  float tail = 0.5f * t * series * fast_exp(-z * z);
-  return x * (x < 0 ? tail : 1.0f - tail);
-}
-
-// The two quotients that C leaves undefined must not stop the process.
-DEVICE int64_t total_quotient(int64_t a, int64_t b) {
-  if (b == -1) return (int64_t)(0 - (uint64_t)a);
-  return b == 0 ? 0 : a / b;
-}
-
 DEVICE int64_t integer_from_float(brolly_type_t type, float value) {
   if (type == BROLLY_TYPE_BOOL) return value != 0.0f;
   return __builtin_fabsf(value) < 0x1p63f ? (int64_t)value : INT64_MIN;
 }
 
-// A case whose formula reads the accumulator `a`.
-#define MAP_UNARY(name, formula) \
-  case BROLLY_MAP_##name:        \
-    FOR_LANES(i, count) {        \
-      float a = left->floats[i]; \
-      left->floats[i] = formula; \
-    }                            \
+// A case whose formula reads the accumulator `a` from the array `from`.
+#define MAP_UNARY(name, element_t, from, formula) \
+  case BROLLY_MAP_##name:                         \
+    FOR_LANES(i, count) {                         \
+      element_t a = left->from[i];                \
+      left->from[i] = formula;                    \
+    }                                             \
     break
 
 // A case whose formula reads `a` and `b` from the array `from`, and lands in the array `to`.
@@ -52,34 +36,89 @@ DEVICE int64_t integer_from_float(brolly_type_t type, float value) {
     }                                                               \
     break
 
+// Long formulas, which are compiled once rather than for each lane.
+DEVICE float map_rare_float(int op, float a, float b) {
+  switch (op) {
+    case BROLLY_MAP_EXPM1:
+      return exponential_minus_one(a);
+    case BROLLY_MAP_LOG:
+      return logarithm(a);
+    case BROLLY_MAP_SOFTPLUS:
+      return softplus(a);
+    case BROLLY_MAP_SIN:
+    case BROLLY_MAP_COS:
+      return sine(a, op == BROLLY_MAP_COS);
+    case BROLLY_MAP_POW:
+      return float_power(a, b);
+    default:
+      return float_remainder(a, b);
+  }
+}
+
 DEVICE void map_floats(brolly_map_step_t step, int count, map_register_t* left,
                        const map_register_t* right) {
   switch (step.op) {
-    MAP_UNARY(SIGMOID, sigmoid(a));
-    MAP_UNARY(TANH, hyperbolic_tangent(a));
-    MAP_UNARY(SILU, silu(a));
-    MAP_UNARY(GELU, gelu_exact(a));
-    MAP_UNARY(GELU_TANH, gelu_tanh(a));
+    MAP_UNARY(SIGMOID, float, floats, sigmoid(a));
+    MAP_UNARY(TANH, float, floats, hyperbolic_tangent(a));
+    MAP_UNARY(SILU, float, floats, silu(a));
+    MAP_UNARY(GELU, float, floats, gelu_exact(a));
+    MAP_UNARY(GELU_TANH, float, floats, gelu_tanh(a));
+    MAP_UNARY(ABS, float, floats, __builtin_fabsf(a));
+    MAP_UNARY(NEG, float, floats, -a);
+    MAP_UNARY(SIGN, float, floats, a > 0 ? 1.0f : (a < 0 ? -1.0f : a));
+    MAP_UNARY(FLOOR, float, floats, __builtin_floorf(a));
+    MAP_UNARY(CEIL, float, floats, __builtin_ceilf(a));
+    MAP_UNARY(ROUND, float, floats, __builtin_rintf(a));
+    MAP_UNARY(SQRT, float, floats, __builtin_sqrtf(a));
+    MAP_UNARY(EXP, float, floats, exponential(a));
+    MAP_UNARY(ERF, float, floats, error_function(a));
     MAP_BINARY(ADD, float, floats, floats, a + b);
     MAP_BINARY(SUB, float, floats, floats, a - b);
     MAP_BINARY(MUL, float, floats, floats, (a * b));
     MAP_BINARY(DIV, float, floats, floats, a / b);
     MAP_BINARY(GREATER, float, floats, integers, a > b);
     MAP_BINARY(GREATER_OR_EQUAL, float, floats, integers, a >= b);
+    MAP_BINARY(EQUAL, float, floats, integers, a == b);
+    MAP_BINARY(MAX, float, floats, floats, a > b || __builtin_isnan(a) ? a : b);
+    MAP_BINARY(MIN, float, floats, floats, a < b || __builtin_isnan(a) ? a : b);
+    MAP_BINARY(PRELU, float, floats, floats, a < 0 ? a * b : a);
+    MAP_BINARY(OR, float, floats, floats, float_from_bits(bits_from_float(a) | bits_from_float(b)));
+    MAP_BINARY(KEEP, float, floats, floats, b != 0 ? a : 0.0f);
+    MAP_BINARY(DROP, float, floats, floats, b != 0 ? 0.0f : a);
     default:
-      break;
+      KEEP_ROLLED for (int i = 0; i < count; ++i) {
+        float a = get_lane(left->floats, i);
+        float b = get_lane(right->floats, i);
+        set_lane(left->floats, i,
+                 map_rare_float(step.op, step.reversed ? b : a, step.reversed ? a : b));
+      }
   }
 }
 
 DEVICE void map_integers(brolly_map_step_t step, int count, map_register_t* left,
                          const map_register_t* right) {
   switch (step.op) {
+    MAP_UNARY(ABS, int64_t, integers, a < 0 ? total_quotient(a, -1) : a);
+    MAP_UNARY(NEG, int64_t, integers, total_quotient(a, -1));
+    MAP_UNARY(SIGN, int64_t, integers, (a > 0) - (a < 0));
     MAP_BINARY(ADD, int64_t, integers, integers, wrapping_add(a, b));
     MAP_BINARY(SUB, uint64_t, integers, integers, (int64_t)(a - b));
     MAP_BINARY(MUL, uint64_t, integers, integers, (int64_t)(a * b));
     MAP_BINARY(DIV, int64_t, integers, integers, total_quotient(a, b));
     MAP_BINARY(GREATER, int64_t, integers, integers, a > b);
     MAP_BINARY(GREATER_OR_EQUAL, int64_t, integers, integers, a >= b);
+    MAP_BINARY(EQUAL, int64_t, integers, integers, a == b);
+    MAP_BINARY(MAX, int64_t, integers, integers, a > b ? a : b);
+    MAP_BINARY(MIN, int64_t, integers, integers, a < b ? a : b);
+    MAP_BINARY(POW, int64_t, integers, integers, integer_power(a, b));
+    case BROLLY_MAP_FMOD:
+      MAP_BINARY(MOD, int64_t, integers, integers,
+                 integer_remainder(a, b, step.op == BROLLY_MAP_MOD));
+      MAP_BINARY(AND, int64_t, integers, integers, (a & b));
+      MAP_BINARY(OR, int64_t, integers, integers, a | b);
+      MAP_BINARY(XOR, int64_t, integers, integers, a ^ b);
+      MAP_BINARY(KEEP, int64_t, integers, integers, b ? a : 0);
+      MAP_BINARY(DROP, int64_t, integers, integers, b ? 0 : a);
     default:
       break;
   }

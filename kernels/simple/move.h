@@ -5,7 +5,8 @@
 #include "kernels/simple/element.h"
 
 DEVICE void copy_item(const brolly_copy_t* a, int64_t item) {
-  move_unit(a->y, item, a->x, strided_offset(&a->extent, a->strides, item), a->unit_bytes);
+  int64_t to = a->row_units ? item + quotient(item, a->row_units) * a->gap_units : item;
+  move_unit(a->y, to, a->x, strided_offset(&a->extent, a->strides, item), a->unit_bytes);
 }
 
 DEVICE void store_item(const brolly_store_t* a, int64_t item) {

@@ -21,7 +21,7 @@ brolly_status_t brolly_recognise_silu(brolly_graph_t* graph, brolly_node_t* node
 // A decoder makes its lengths from the mask by a sum, a subtraction and a cast.
 brolly_status_t brolly_fold_into_reduction(brolly_graph_t* graph, brolly_node_t* node) {
   brolly_node_t* reduce = brolly_sole_producer(node->inputs[0], BROLLY_OP_REDUCE);
-  if (!reduce) return NULL;
+  if (!reduce || reduce->params.reduce.result != BROLLY_REDUCE_VALUE) return NULL;
   const brolly_value_t* result = reduce->outputs[0];
   if (brolly_type_is_float(result->type) || result->type != reduce->inputs[0]->type) return NULL;
 

@@ -28,8 +28,8 @@ static void fold_addition(brolly_graph_t* graph, brolly_node_t* add) {
   // The second operand first: in a residual stream it is the newer.
   for (int side = 1; side >= 0; --side) {
     const brolly_node_t* product = open_product(add->inputs[side]);
-    if (!product) continue;
     brolly_value_t* other = add->inputs[1 - side];
+    if (!product || other->type != product->weight->format.type) continue;
     bool is_bias = is_linear(product) && !product->inputs[BROLLY_PRODUCT_BIAS] &&
                    brolly_is_constant_vector(other, product->weight->format.n);
     brolly_node_t fused = *product;

@@ -2,6 +2,7 @@
 #ifndef BROLLY_GRAPH_PRIMITIVES_H_
 #define BROLLY_GRAPH_PRIMITIVES_H_
 
+#include "kernels/args/general.h"
 #include "kernels/args/map.h"
 #include "kernels/args/product.h"
 
@@ -21,8 +22,20 @@ typedef enum brolly_op_t {
   BROLLY_OP_ROTARY,
   BROLLY_OP_PRODUCT,
   BROLLY_OP_ATTENTION,
-  BROLLY_OP_UPLOAD,  // (x): from the host to the device
-  BROLLY_OP_FETCH,   // (x): from the device to the host
+  BROLLY_OP_SLICE,       // (x, starts, ends, axes?, steps?)
+  BROLLY_OP_EXPAND,      // (x, shape)
+  BROLLY_OP_TILE,        // (x, repeats)
+  BROLLY_OP_CONCAT,      // (x, ...)
+  BROLLY_OP_PAD,         // (x, fill, pads, axes?)
+  BROLLY_OP_TRIANGLE,    // (x, fill, diagonal?)
+  BROLLY_OP_RANGE,       // (start, limit, delta)
+  BROLLY_OP_INDEXED,     // (x, indices, updates?): a gather or, with updates, a scatter
+  BROLLY_OP_SOFTMAX,     // (x)
+  BROLLY_OP_LAYER_NORM,  // (x, weight?, bias?): also gives the means and the inverse deviations
+  BROLLY_OP_SCAN,        // (x, axis)
+  BROLLY_OP_MATMUL,      // (a, b)
+  BROLLY_OP_UPLOAD,      // (x): from the host to the device
+  BROLLY_OP_FETCH,       // (x): from the device to the host
   BROLLY_OP_COUNT
 } brolly_op_t;
 
@@ -32,6 +45,7 @@ typedef enum brolly_reshape_mode_t {
   BROLLY_RESHAPE_ZERO_IS_ZERO,
   BROLLY_RESHAPE_SQUEEZE,
   BROLLY_RESHAPE_UNSQUEEZE,
+  BROLLY_RESHAPE_FLATTEN,
 } brolly_reshape_mode_t;
 
 typedef struct brolly_shape_params_t {
@@ -71,6 +85,7 @@ typedef struct brolly_table_params_t {
 
 typedef struct brolly_reduce_params_t {
   brolly_reduction_t reduction;
+  brolly_reduce_result_t result;
   bool keep_dims;
   bool no_axes_means_none;
   int64_t addend;
@@ -139,6 +154,24 @@ typedef struct brolly_attention_params_t {
   bool cache_is_window;  // see brolly_window_cache_t
 } brolly_attention_params_t;
 
+typedef struct brolly_indexed_params_t {
+  int64_t axis;  // or, with tuples, how many axes are the batch
+  bool by_tuples;
+} brolly_indexed_params_t;
+
+typedef struct brolly_rows_params_t {
+  int64_t axis;
+  bool joins_axes;  // a row spans all the axes from `axis` on, as a layer norm's always does
+  bool is_log;
+  bool is_centred;
+  float epsilon;
+} brolly_rows_params_t;
+
+typedef struct brolly_scan_params_t {
+  bool is_exclusive;
+  bool is_reversed;
+} brolly_scan_params_t;
+
 typedef union brolly_params_t {
   brolly_map_program_t map;
   brolly_reshape_mode_t reshape;
@@ -152,6 +185,12 @@ typedef union brolly_params_t {
   brolly_rotary_params_t rotary;
   brolly_product_params_t product;
   brolly_attention_params_t attention;
+  int64_t axis;  // of a concatenation
+  brolly_pad_mode_t pad;
+  bool is_upper;  // of a triangle
+  brolly_indexed_params_t indexed;
+  brolly_rows_params_t rows;
+  brolly_scan_params_t scan;
 } brolly_params_t;
 
 // One operation on input 0 or, if it takes an operand, on inputs 0 and 1.

@@ -65,7 +65,7 @@ brolly_status_t brolly_resolve_axis(int64_t axis, int rank, int* out_axis) {
     return brolly_error(BROLLY_INVALID_ARGUMENT, "axis %" PRId64 " is out of range for rank %d",
                         axis, rank);
   }
-  *out_axis = (int)(axis < 0 ? axis + rank : axis);
+  *out_axis = brolly_wrap_axis(axis, rank);
   return NULL;
 }
 

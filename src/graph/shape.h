@@ -48,6 +48,11 @@ brolly_status_t brolly_shape_broadcast(const brolly_shape_t* a, const brolly_sha
 // Wraps a negative axis.
 brolly_status_t brolly_resolve_axis(int64_t axis, int rank, int* out_axis);
 
+// The same for an axis that is known to be in range.
+static inline int brolly_wrap_axis(int64_t axis, int rank) {
+  return (int)(axis < 0 ? axis + rank : axis);
+}
+
 // "float16"; accepts any of ONNX's type numbers.
 const char* brolly_type_name(int32_t type);
 

@@ -150,7 +150,8 @@ static brolly_status_t lower_node(importer_t* importer, const brolly_onnx_node_t
                                 .outputs = make_slots(importer, node->output_count)};
   if (!lowering.inputs || !lowering.outputs) return brolly_out_of_host_memory();
   BROLLY_TRY(gather_inputs(importer, row, &lowering));
-  BROLLY_TRY(row->lower(&lowering));
+  brolly_status_t status = row->lower(&lowering);
+  BROLLY_TRY(brolly_status_join(lowering.failure, status));
   for (size_t index = 0; index < node->attribute_count; ++index) {
     if (lowering.attributes_read >> index & 1) continue;
     return BROLLY_DECLINE("the attribute %s is not supported", node->attributes[index].name);

@@ -6,11 +6,6 @@
 // Each piece checks all the sizes, so the cost grows with the square of this.
 #define MAX_SPLIT_PIECES 4096
 
-static brolly_status_t lower_same_type(brolly_lowering_t* lowering, brolly_node_t node) {
-  node.inputs[0] = lowering->inputs[0];
-  return brolly_lower_to(lowering, node, node.inputs[0]->type, &lowering->outputs[0]);
-}
-
 brolly_status_t brolly_lower_identity(brolly_lowering_t* lowering) {
   lowering->outputs[0] = lowering->inputs[0];
   return NULL;
@@ -22,7 +17,7 @@ brolly_status_t brolly_lower_reshape(brolly_lowering_t* lowering) {
   reshape.params.reshape = brolly_int_attribute(lowering, "allowzero", 0)
                                ? BROLLY_RESHAPE_ZERO_IS_ZERO
                                : BROLLY_RESHAPE_ZERO_COPIES;
-  return lower_same_type(lowering, reshape);
+  return brolly_lower_same_type(lowering, reshape);
 }
 
 brolly_status_t brolly_lower_change_rank(brolly_lowering_t* lowering) {
@@ -32,7 +27,7 @@ brolly_status_t brolly_lower_change_rank(brolly_lowering_t* lowering) {
   if (!reshape.inputs[1] && lowering->variant == BROLLY_RESHAPE_UNSQUEEZE) {
     return BROLLY_MALFORMED("the axes are missing");
   }
-  return lower_same_type(lowering, reshape);
+  return brolly_lower_same_type(lowering, reshape);
 }
 
 brolly_status_t brolly_lower_shape(brolly_lowering_t* lowering) {
@@ -59,7 +54,7 @@ brolly_status_t brolly_lower_transpose(brolly_lowering_t* lowering) {
     transpose.params.transpose.permutation[axis] = (int32_t)from;
   }
   transpose.params.transpose.rank = (int32_t)rank;
-  return lower_same_type(lowering, transpose);
+  return brolly_lower_same_type(lowering, transpose);
 }
 
 brolly_status_t brolly_lower_split(brolly_lowering_t* lowering) {
@@ -90,7 +85,7 @@ brolly_status_t brolly_lower_gather(brolly_lowering_t* lowering) {
   gather.params.gather = (brolly_gather_params_t){
       .axis = brolly_int_attribute(lowering, "axis", 0),
       .picks_one = indices->is_constant && brolly_shape_count(&indices->shape) == 1};
-  return lower_same_type(lowering, gather);
+  return brolly_lower_same_type(lowering, gather);
 }
 
 static brolly_status_t select_output(brolly_lowering_t* lowering, size_t index) {

@@ -61,6 +61,13 @@ brolly_status_t brolly_require_type(const brolly_lowering_t* lowering, int slot,
                         lowering->node->inputs[slot].name, brolly_type_name(type));
 }
 
+brolly_status_t brolly_require_alike(const brolly_lowering_t* lowering, uint32_t types) {
+  types &= BROLLY_TYPES(lowering->inputs[0]->type);
+  for (size_t slot = 0; slot < lowering->node->input_count; ++slot)
+    BROLLY_TRY(brolly_require_type(lowering, (int)slot, types));
+  return NULL;
+}
+
 brolly_status_t brolly_require_constant(const brolly_lowering_t* lowering, int slot) {
   if (!lowering->inputs[slot] || lowering->inputs[slot]->is_constant) return NULL;
   return BROLLY_DECLINE("input %d ('%s') is not a constant", slot,
@@ -73,12 +80,9 @@ brolly_status_t brolly_lower_to(brolly_lowering_t* lowering, brolly_node_t node,
   return brolly_graph_compute(lowering->graph, NULL, node, type, out_value);
 }
 
-brolly_status_t brolly_lower_map(brolly_lowering_t* lowering, brolly_map_op_t op, brolly_value_t* a,
-                                 brolly_value_t* b, brolly_value_t** out_value) {
-  brolly_node_t map = {.op = BROLLY_OP_MAP,
-                       .inputs = {a, b},
-                       .params.map = brolly_map_program(op, a->type, a->type)};
-  return brolly_lower_to(lowering, map, a->type, out_value);
+brolly_status_t brolly_lower_same_type(brolly_lowering_t* lowering, brolly_node_t node) {
+  node.inputs[0] = lowering->inputs[0];
+  return brolly_lower_to(lowering, node, node.inputs[0]->type, &lowering->outputs[0]);
 }
 
 brolly_shape_t brolly_described_shape(const brolly_onnx_value_t* description) {

@@ -23,6 +23,7 @@ typedef struct brolly_lowering_t {
   // As many as the node has, and at least BROLLY_MAX_NODE_INPUTS, for the function to set.
   brolly_value_t** outputs;
   uint64_t attributes_read;
+  brolly_status_t failure;  // see formula.h
 } brolly_lowering_t;
 
 typedef brolly_status_t brolly_lower_t(brolly_lowering_t* lowering);
@@ -65,13 +66,15 @@ brolly_status_t brolly_integer_list(brolly_lowering_t* lowering, const char* nam
 brolly_status_t brolly_require_type(const brolly_lowering_t* lowering, int slot, uint32_t types);
 brolly_status_t brolly_require_constant(const brolly_lowering_t* lowering, int slot);
 
+// Declines the node unless all its inputs have one type, which is among `types`.
+brolly_status_t brolly_require_alike(const brolly_lowering_t* lowering, uint32_t types);
+
 // Appends a primitive, whose result has the given type.
 brolly_status_t brolly_lower_to(brolly_lowering_t* lowering, brolly_node_t node, brolly_type_t type,
                                 brolly_value_t** out_value);
 
-// Appends one elementwise operation whose result has the type of `a`. `b` is NULL if it is unary.
-brolly_status_t brolly_lower_map(brolly_lowering_t* lowering, brolly_map_op_t op, brolly_value_t* a,
-                                 brolly_value_t* b, brolly_value_t** out_value);
+// Appends a primitive of the first input, whose result has that type and is the first output.
+brolly_status_t brolly_lower_same_type(brolly_lowering_t* lowering, brolly_node_t node);
 
 // Adds the described value to the graph, with no producer.
 brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_value_t* description,

@@ -1,8 +1,8 @@
-// Products with a constant matrix, and lookups in a quantised one.
+// Matrix products, and lookups in a quantised matrix.
 #include <inttypes.h>
 
 #include "src/base/checked.h"
-#include "src/onnx/lowering.h"
+#include "src/onnx/formula.h"
 
 #define MIN_BLOCK 16
 
@@ -54,42 +54,50 @@ static brolly_status_t lower_product(brolly_lowering_t* lowering, brolly_weight_
   return brolly_lower_to(lowering, product, x->type, &lowering->outputs[0]);
 }
 
-// `transposed` is as in brolly_weight_t.
-static brolly_status_t lower_plain_product(brolly_lowering_t* lowering, bool transposed) {
-  brolly_value_t* matrix = lowering->inputs[1];
-  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_HALF_OR_SINGLE));
-  BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_TYPES(lowering->inputs[0]->type)));
-  BROLLY_TRY(brolly_require_constant(lowering, 1));
-  if (matrix->shape.rank != 2) return BROLLY_DECLINE("input B is not a matrix");
-  int64_t k = matrix->shape.dims[!transposed];
-  int64_t n = matrix->shape.dims[transposed];
-  BROLLY_TRY(check_extents(n, k));
-  return lower_product(lowering, (brolly_weight_t){.format = {.n = (int32_t)n, .k = (int32_t)k},
-                                                   .transposed = transposed,
-                                                   .parts[0].values = matrix});
+static brolly_value_t* transpose(brolly_lowering_t* lowering, brolly_value_t* x) {
+  return brolly_formula_node(lowering, (brolly_node_t){.op = BROLLY_OP_TRANSPOSE, .inputs = {x}},
+                             x->type);
+}
+
+static bool is_packable(const brolly_value_t* b) {
+  return b->is_constant && b->type != BROLLY_TYPE_BF16 && b->shape.rank == 2 &&
+         b->constant.bytes > 0 &&
+         brolly_max(b->shape.dims[0], b->shape.dims[1]) <= BROLLY_MAX_WEIGHT_EXTENT;
+}
+
+static brolly_status_t multiply(brolly_lowering_t* lowering, bool transposes_a, bool transposes_b) {
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
+  brolly_value_t* b = lowering->inputs[1];
+  if (transposes_a) lowering->inputs[0] = transpose(lowering, lowering->inputs[0]);
+  if (!is_packable(b)) {
+    brolly_node_t matmul = {.op = BROLLY_OP_MATMUL,
+                            .inputs[1] = transposes_b ? transpose(lowering, b) : b};
+    return brolly_lower_same_type(lowering, matmul);
+  }
+  brolly_weight_format_t format = {.n = (int32_t)b->shape.dims[!transposes_b],
+                                   .k = (int32_t)b->shape.dims[transposes_b]};
+  return lower_product(
+      lowering,
+      (brolly_weight_t){.format = format, .transposed = !transposes_b, .parts[0].values = b});
 }
 
 // `addend` may be NULL.
 static brolly_status_t add_to_result(brolly_lowering_t* lowering, brolly_value_t* addend) {
-  brolly_value_t** result = &lowering->outputs[0];
-  return addend ? brolly_lower_map(lowering, BROLLY_MAP_ADD, *result, addend, result) : NULL;
+  return addend ? brolly_result(lowering, BINARY(ADD, lowering->outputs[0], addend)) : NULL;
 }
 
 brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
-  return lower_plain_product(lowering, true);
+  return multiply(lowering, false, false);
 }
 
-// ONNX Runtime turns MatMul and Add into this before it offers them.
 brolly_status_t brolly_lower_gemm(brolly_lowering_t* lowering) {
   brolly_value_t* addend = lowering->inputs[2];
   float alpha = brolly_float_attribute(lowering, "alpha", 1.0f);
   float beta = brolly_float_attribute(lowering, "beta", 1.0f);
-  if (alpha != 1.0f || (addend && beta != 1.0f)) {
-    return BROLLY_DECLINE("alpha and beta other than 1 are not supported");
-  }
-  BROLLY_TRY(brolly_only_default(lowering, "transA", 0));
-  BROLLY_TRY(brolly_require_type(lowering, 2, BROLLY_TYPES(lowering->inputs[0]->type)));
-  BROLLY_TRY(lower_plain_product(lowering, brolly_int_attribute(lowering, "transB", 0) == 0));
+  BROLLY_TRY(multiply(lowering, brolly_int_attribute(lowering, "transA", 0) != 0,
+                      brolly_int_attribute(lowering, "transB", 0) != 0));
+  if (alpha != 1.0f) lowering->outputs[0] = BINARY(MUL, lowering->outputs[0], NUMBER(alpha));
+  if (addend && beta != 1.0f) addend = beta == 0.0f ? NULL : BINARY(MUL, addend, NUMBER(beta));
   return add_to_result(lowering, addend);
 }
 

@@ -23,7 +23,10 @@ static bool is_known_to_host(const brolly_value_t* value) {
 }
 
 static bool belongs_on_host(const brolly_node_t* node) {
-  if (!brolly_primitive(node->op)->runs_on_host) return false;
+  const brolly_primitive_t* primitive = brolly_primitive(node->op);
+  int64_t count = brolly_shape_count(&node->outputs[0]->shape);
+  if (!primitive->runs_on_host) return false;
+  if (primitive->grows && (count < 0 || count > MAX_HOST_CONSTANT)) return false;
   for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
     const brolly_value_t* input = node->inputs[slot];
     if (input && is_data(brolly_input_role(node, slot)) && !is_known_to_host(input)) return false;

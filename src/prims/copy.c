@@ -2,6 +2,12 @@
 #include "src/base/checked.h"
 #include "src/prims/simple.h"
 
+brolly_status_t brolly_emit_units(brolly_emitter_t* emitter, brolly_copy_t copy, int64_t units) {
+  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_copy, BROLLY_KERNEL_strided_copy, .items = units,
+                                 .elements = copy.unit_bytes / 8};
+  return brolly_emit_items(emitter, kernel, &copy, sizeof(copy));
+}
+
 brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,
                                          const int64_t* strides, const brolly_shape_t* shape,
                                          const brolly_tensor_t* y) {
@@ -23,10 +29,7 @@ brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* 
       copy.strides[axis] = copy.strides[axis] * size / copy.unit_bytes;
     }
   }
-  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_copy, BROLLY_KERNEL_strided_copy,
-                                 .items = brolly_tensor_bytes(y) / copy.unit_bytes,
-                                 .elements = copy.unit_bytes / 8};
-  return brolly_emit_items(emitter, kernel, &copy, sizeof(copy));
+  return brolly_emit_units(emitter, copy, brolly_tensor_bytes(y) / copy.unit_bytes);
 }
 
 brolly_status_t brolly_emit_copy(brolly_emitter_t* emitter, const void* x,

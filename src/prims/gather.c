@@ -23,8 +23,7 @@ static brolly_role_t role(const brolly_node_t* node, int slot) {
 }
 
 static int gather_axis(const brolly_call_t* call) {
-  int64_t axis = call->node->params.gather.axis;
-  return (int)(axis < 0 ? axis + call->inputs[0]->shape.rank : axis);
+  return brolly_wrap_axis(call->node->params.gather.axis, call->inputs[0]->shape.rank);
 }
 
 static brolly_status_t infer(const brolly_call_t* call) {

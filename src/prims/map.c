@@ -56,7 +56,7 @@ static brolly_status_t emit_program(brolly_emitter_t* emitter, const brolly_map_
   }
   lay_out(&map, inputs, input_count, &y->shape);
 
-  int64_t lanes = brolly_emits_for_cpu(emitter) ? BROLLY_CPU_LANES : BROLLY_GPU_LANES;
+  int64_t lanes = brolly_lanes(emitter);
   brolly_item_kernel_t kernel = {
       BROLLY_KERNEL_cpu_map, floats_only ? BROLLY_KERNEL_map_floats_only : BROLLY_KERNEL_map_any,
       .items = y->count / map.width * brolly_ceil_div(map.width, lanes),

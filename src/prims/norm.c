@@ -1,9 +1,6 @@
 // RMS norm over the last axis, alone or of a sum.
 #include "src/prims/simple.h"
 
-// From this width on, a block shares a row.
-#define WIDE_ROW 1024
-
 static brolly_status_t check_weight(const brolly_tensor_t* weight, const brolly_shape_t* shape) {
   if (!weight) return NULL;
   int64_t width = brolly_shape_last(shape);
@@ -39,11 +36,9 @@ static brolly_norm_t plain_norm(const brolly_tensor_t* x, const brolly_tensor_t*
 }
 
 static brolly_status_t launch(brolly_emitter_t* emitter, brolly_norm_t norm, int64_t count) {
-  bool wide = norm.width >= WIDE_ROW;
-  brolly_item_kernel_t kernel = {
-      BROLLY_KERNEL_cpu_norm, wide ? BROLLY_KERNEL_norm_by_block : BROLLY_KERNEL_norm_by_wave,
-      .gpu_threads = wide ? BROLLY_SIMPLE_THREADS : emitter->target->wave_size,
-      .items = count / norm.width, .elements = norm.width};
+  brolly_item_kernel_t kernel =
+      brolly_row_kernel(emitter, BROLLY_KERNEL_cpu_norm, BROLLY_KERNEL_norm_by_wave,
+                        BROLLY_KERNEL_norm_by_block, count / norm.width, norm.width);
   return brolly_emit_items(emitter, kernel, &norm, sizeof(norm));
 }
 

@@ -46,6 +46,8 @@ typedef struct brolly_primitive_t {
 
   // Whether it may take part in shape arithmetic: it needs no scratch memory and no weight.
   bool runs_on_host;
+  // Whether small inputs can make a large result, which must then stay off the host.
+  bool grows;
 } brolly_primitive_t;
 
 const brolly_primitive_t* brolly_primitive(brolly_op_t op);

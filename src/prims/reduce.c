@@ -17,6 +17,10 @@ static brolly_status_t infer(const brolly_call_t* call) {
   brolly_shape_t* shape = &call->outputs[0]->shape;
   shape->rank = 0;
   for (int axis = 0; axis < from->rank; ++axis) {
+    if (mask >> axis & 1 && from->dims[axis] == 0 &&
+        call->node->params.reduce.result >= BROLLY_REDUCE_FIRST_INDEX) {
+      return brolly_error(BROLLY_INVALID_ARGUMENT, "axis %d is empty, so it has no index", axis);
+    }
     if (!(mask >> axis & 1)) {
       shape->dims[shape->rank++] = from->dims[axis];
     } else if (call->node->params.reduce.keep_dims) {
@@ -26,18 +30,31 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
+static int64_t integer_identity(brolly_reduction_t reduction, brolly_type_t type) {
+  if (reduction == BROLLY_REDUCTION_SUM || reduction == BROLLY_REDUCTION_PRODUCT)
+    return reduction == BROLLY_REDUCTION_PRODUCT;
+  bool is_signed = type == BROLLY_TYPE_I8 || type == BROLLY_TYPE_I16 || type == BROLLY_TYPE_I32 ||
+                   type == BROLLY_TYPE_I64;
+  if (!is_signed) return reduction == BROLLY_REDUCTION_MAX ? 0 : -1;
+  int64_t highest = INT64_MAX >> (64 - 8 * brolly_type_size(type));
+  return reduction == BROLLY_REDUCTION_MAX ? -highest - 1 : highest;
+}
+
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
   uint32_t mask;
   BROLLY_TRY(reduced_axes(call, &mask));
   const brolly_tensor_t* x = call->inputs[0];
   const brolly_tensor_t* y = call->outputs[0];
-  brolly_reduce_t reduce = {.x = x->data,
-                            .y = y->data,
-                            .length = x->count / y->count,
-                            .addend = call->node->params.reduce.addend,
-                            .reduction = call->node->params.reduce.reduction,
-                            .x_type = x->type,
-                            .y_type = y->type};
+  brolly_reduce_t reduce = {
+      .x = x->data,
+      .y = y->data,
+      .length = x->count / y->count,
+      .addend = call->node->params.reduce.addend,
+      .identity = integer_identity(call->node->params.reduce.reduction, x->type),
+      .reduction = call->node->params.reduce.reduction,
+      .result = call->node->params.reduce.result,
+      .x_type = x->type,
+      .y_type = y->type};
   int64_t strides[BROLLY_MAX_RANK];
   brolly_dense_strides(&x->shape, strides);
   for (int axis = x->shape.rank - 1; axis >= 0; --axis) {
@@ -58,4 +75,4 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
 }
 
 const brolly_primitive_t brolly_primitive_reduce = {
-    .role = brolly_role_second_on_host, .infer = infer, .emit = emit, .runs_on_host = true};
+    .role = brolly_role_rest_on_host, .infer = infer, .emit = emit, .runs_on_host = true};

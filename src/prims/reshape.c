@@ -65,6 +65,15 @@ static brolly_status_t infer_unsqueeze(const brolly_tensor_t* x, const brolly_te
   return NULL;
 }
 
+static brolly_status_t infer_flatten(const brolly_shape_t* from, int64_t axis,
+                                     brolly_shape_t* shape) {
+  int cut = from->rank;
+  if (axis != from->rank) BROLLY_TRY(brolly_resolve_axis(axis, from->rank, &cut));
+  *shape = (brolly_shape_t){
+      2, {brolly_shape_span(from, 0, cut), brolly_shape_span(from, cut, from->rank)}};
+  return NULL;
+}
+
 static brolly_status_t infer(const brolly_call_t* call) {
   brolly_shape_t* shape = &call->outputs[0]->shape;
   brolly_reshape_mode_t mode = call->node->params.reshape;
@@ -75,6 +84,8 @@ static brolly_status_t infer(const brolly_call_t* call) {
       return infer_squeeze(call->inputs[0], call->inputs[1], shape);
     case BROLLY_RESHAPE_UNSQUEEZE:
       return infer_unsqueeze(call->inputs[0], call->inputs[1], shape);
+    case BROLLY_RESHAPE_FLATTEN:
+      return infer_flatten(&call->inputs[0]->shape, brolly_host_integer(call->inputs[1], 0), shape);
     default:
       return infer_reshape(call->inputs[0], call->inputs[1], mode == BROLLY_RESHAPE_ZERO_COPIES,
                            shape);
@@ -91,5 +102,5 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return brolly_emit_copy(emitter, call->inputs[0]->data, call->outputs[0]);
 }
 
-const brolly_primitive_t brolly_primitive_reshape = {brolly_role_second_on_host, infer, view, emit,
+const brolly_primitive_t brolly_primitive_reshape = {brolly_role_rest_on_host, infer, view, emit,
                                                      .runs_on_host = true};

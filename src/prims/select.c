@@ -11,10 +11,7 @@ static const brolly_tensor_t* chosen(const brolly_call_t* call) {
 }
 
 static brolly_status_t infer(const brolly_call_t* call) {
-  if (call->inputs[0]->count != 1) {
-    return brolly_error(BROLLY_INVALID_ARGUMENT, "the condition has shape %s, not one element",
-                        BROLLY_SHAPE_TEXT(&call->inputs[0]->shape));
-  }
+  BROLLY_TRY(brolly_expect_one(call->inputs[0], "the condition"));
   call->outputs[0]->shape = chosen(call)->shape;
   return NULL;
 }

@@ -7,6 +7,7 @@
 
 // Enough to hide the cost of handing a block to a thread.
 #define CPU_BLOCK_ELEMENTS 16384
+#define WIDE_ROW 1024
 #define MAX_BLOCKS (1 << 20)
 #define MAX_GPU_UNIT_BYTES 16
 #define MAX_CPU_UNIT_BYTES 16384
@@ -22,6 +23,15 @@ brolly_status_t brolly_emit_items(brolly_emitter_t* emitter, brolly_item_kernel_
   brolly_grid_t grid = {.x = brolly_ceil_div(work->items, work->per_block),
                         .threads = BROLLY_SIMPLE_THREADS};
   return brolly_emit(emitter, on_cpu ? kernel.cpu : kernel.gpu, grid, arguments, argument_bytes);
+}
+
+brolly_item_kernel_t brolly_row_kernel(const brolly_emitter_t* emitter, brolly_kernel_id_t cpu,
+                                       brolly_kernel_id_t by_wave, brolly_kernel_id_t by_block,
+                                       int64_t rows, int64_t width) {
+  bool wide = width >= WIDE_ROW;
+  return (brolly_item_kernel_t){cpu, wide ? by_block : by_wave,
+                                wide ? BROLLY_SIMPLE_THREADS : emitter->target->wave_size, rows,
+                                width};
 }
 
 int64_t brolly_unit_bytes(const brolly_emitter_t* emitter, uintptr_t addresses, int64_t sizes) {
@@ -56,9 +66,14 @@ void brolly_dense_strides(const brolly_shape_t* shape, int64_t* out_strides) {
   }
 }
 
-brolly_role_t brolly_role_second_on_host(const brolly_node_t* node, int slot) {
+brolly_role_t brolly_role_all_on_host(const brolly_node_t* node, int slot) {
+  (void)node, (void)slot;
+  return BROLLY_ROLE_HOST;
+}
+
+brolly_role_t brolly_role_rest_on_host(const brolly_node_t* node, int slot) {
   (void)node;
-  return slot == 1 ? BROLLY_ROLE_HOST : BROLLY_ROLE_DATA;
+  return slot > 0 ? BROLLY_ROLE_HOST : BROLLY_ROLE_DATA;
 }
 
 brolly_status_t brolly_infer_same_shape(const brolly_call_t* call) {
@@ -69,6 +84,28 @@ brolly_status_t brolly_infer_same_shape(const brolly_call_t* call) {
 int64_t brolly_host_integer(const brolly_tensor_t* tensor, int64_t index) {
   return tensor->type == BROLLY_TYPE_I32 ? ((const int32_t*)tensor->data)[index]
                                          : ((const int64_t*)tensor->data)[index];
+}
+
+int64_t brolly_host_size(const brolly_tensor_t* tensor, int64_t index) {
+  const int64_t limit = 4 * BROLLY_MAX_ELEMENTS;
+  return brolly_min(brolly_max(brolly_host_integer(tensor, index), -limit), limit);
+}
+
+brolly_status_t brolly_host_shape(const brolly_tensor_t* dims, brolly_shape_t* out_shape) {
+  if (dims->count > BROLLY_MAX_RANK) return brolly_rank_error(dims->count);
+  out_shape->rank = (int32_t)dims->count;
+  for (int axis = 0; axis < out_shape->rank; ++axis) {
+    out_shape->dims[axis] = brolly_host_integer(dims, axis);
+    if (out_shape->dims[axis] < 0)
+      return brolly_error(BROLLY_INVALID_ARGUMENT, "the size for axis %d is negative", axis);
+  }
+  return NULL;
+}
+
+brolly_status_t brolly_expect_one(const brolly_tensor_t* tensor, const char* name) {
+  if (!tensor || tensor->count == 1) return NULL;
+  return brolly_error(BROLLY_INVALID_ARGUMENT, "%s has shape %s, but must have one element", name,
+                      BROLLY_SHAPE_TEXT(&tensor->shape));
 }
 
 brolly_status_t brolly_host_axes(const brolly_tensor_t* axes, int rank, uint32_t* out_mask) {

@@ -21,6 +21,15 @@ static inline bool brolly_emits_for_cpu(const brolly_emitter_t* emitter) {
   return emitter->target->kind == BROLLY_TARGET_CPU;
 }
 
+static inline int64_t brolly_lanes(const brolly_emitter_t* emitter) {
+  return brolly_emits_for_cpu(emitter) ? BROLLY_CPU_LANES : BROLLY_GPU_LANES;
+}
+
+// On a GPU, a wave shares each narrow row and a block each wide one.
+brolly_item_kernel_t brolly_row_kernel(const brolly_emitter_t* emitter, brolly_kernel_id_t cpu,
+                                       brolly_kernel_id_t by_wave, brolly_kernel_id_t by_block,
+                                       int64_t rows, int64_t width);
+
 // NULL if the input is absent.
 static inline const void* brolly_input_data(const brolly_call_t* call, int slot) {
   return call->inputs[slot] ? call->inputs[slot]->data : NULL;
@@ -37,14 +46,21 @@ void brolly_extend(brolly_extent_t* extent, int64_t dim, int operands, int64_t* 
 // Strides in elements; zero along a dimension of one.
 void brolly_dense_strides(const brolly_shape_t* shape, int64_t* out_strides);
 
-// Roles for (x, an operand that is read on the host).
-brolly_role_t brolly_role_second_on_host(const brolly_node_t* node, int slot);
+// For nodes that read all their inputs on the host, or all but the first.
+brolly_role_t brolly_role_all_on_host(const brolly_node_t* node, int slot);
+brolly_role_t brolly_role_rest_on_host(const brolly_node_t* node, int slot);
 
 // The shape rule that passes the first input's shape on.
 brolly_status_t brolly_infer_same_shape(const brolly_call_t* call);
 
 // An element of an int32 or int64 tensor on the host.
 int64_t brolly_host_integer(const brolly_tensor_t* tensor, int64_t index);
+
+// Likewise, cut down to just above any valid size, so that a few can be added.
+int64_t brolly_host_size(const brolly_tensor_t* tensor, int64_t index);
+
+// The shape that a host tensor lists.
+brolly_status_t brolly_host_shape(const brolly_tensor_t* dims, brolly_shape_t* out_shape);
 
 // The axes that a host tensor lists, as bits. NULL lists none.
 brolly_status_t brolly_host_axes(const brolly_tensor_t* axes, int rank, uint32_t* out_mask);
@@ -54,6 +70,17 @@ brolly_status_t brolly_rank_error(int64_t rank);
 // An error that names the operand unless the tensor is NULL or has this shape.
 brolly_status_t brolly_expect_shape(const brolly_tensor_t* tensor, const char* name,
                                     brolly_shape_t shape);
+
+// Likewise, unless it is NULL or has one element.
+brolly_status_t brolly_expect_one(const brolly_tensor_t* tensor, const char* name);
+
+brolly_status_t brolly_emit_units(brolly_emitter_t* emitter, brolly_copy_t copy, int64_t units);
+
+// `before` and `after` have an amount for each axis; a negative one crops.
+brolly_status_t brolly_emit_padding(brolly_emitter_t* emitter, const brolly_tensor_t* x,
+                                    const int64_t* before, const int64_t* after,
+                                    brolly_pad_mode_t mode, const void* fill,
+                                    const brolly_tensor_t* y);
 
 // Fills the dense `y`, of `shape`, from `x` with these strides in elements.
 brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,

@@ -57,5 +57,5 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return brolly_emit_window(emitter, call->inputs[0], window, call->outputs[0]);
 }
 
-const brolly_primitive_t brolly_primitive_split = {brolly_role_second_on_host, infer, view, emit,
+const brolly_primitive_t brolly_primitive_split = {brolly_role_rest_on_host, infer, view, emit,
                                                    .runs_on_host = true};

@@ -18,17 +18,12 @@ static brolly_status_t emit_bytes(brolly_emitter_t* emitter, const void* bytes,
   return NULL;
 }
 
-static brolly_role_t upload_role(const brolly_node_t* node, int slot) {
-  (void)node, (void)slot;
-  return BROLLY_ROLE_HOST;
-}
-
 static brolly_status_t emit_upload(brolly_emitter_t* emitter, const brolly_call_t* call) {
   return emit_bytes(emitter, call->inputs[0]->data, call->outputs[0]);
 }
 
 const brolly_primitive_t brolly_primitive_upload = {
-    .role = upload_role, .infer = brolly_infer_same_shape, .emit = emit_upload};
+    .role = brolly_role_all_on_host, .infer = brolly_infer_same_shape, .emit = emit_upload};
 
 // The plan does the fetching, since that waits for the queue.
 const brolly_primitive_t brolly_primitive_fetch = {.infer = brolly_infer_same_shape};

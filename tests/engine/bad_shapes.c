@@ -6,6 +6,7 @@
 #include "tests/engine/builder.h"
 
 #define TRIALS 150
+#define MAX_OUTPUT_BYTES (1 << 20)
 #define MAX_INPUTS 16
 #define F32 BROLLY_TYPE_F32
 #define I32 BROLLY_TYPE_I32
@@ -38,6 +39,22 @@ static const case_t cases[] = {
     {"Transpose", {{F32, {3, {2, 3, 4}}}}},
     {"ReduceSum", {{F32, {3, {2, 3, 4}}}, {I64, {1, {1}}, 1}}},
     {"MatMul", {{F32, {3, {2, 3, 8}}}, {F32, {2, {8, 5}}, .is_constant = true}}},
+    {"MatMul", {{F32, {3, {2, 3, 8}}}, {F32, {3, {1, 8, 9}}}}},
+    {"Slice",
+     {{F32, {2, {3, 9}}},
+      {I64, {1, {1}}, 1},
+      {I64, {1, {1}}, 8},
+      {I64, {1, {1}}, 1},
+      {I64, {1, {1}}, 2}}},
+    {"Concat", {{F32, {2, {2, 3}}}, {F32, {2, {2, 4}}}}, {{"axis", 1}}},
+    {"Expand", {{F32, {2, {3, 1}}}, {I64, {1, {2}}, 3}}},
+    {"Tile", {{F32, {2, {3, 2}}}, {I64, {1, {2}}, 2}}},
+    {"Pad", {{F32, {2, {3, 5}}}, {I64, {1, {4}}, 1}, {F32, {0}}}},
+    {"GatherElements", {{F32, {2, {3, 4}}}, {I64, {2, {2, 4}}, 2}}},
+    {"GatherND", {{F32, {3, {2, 3, 4}}}, {I64, {3, {2, 2, 1}}, 2}}, {{"batch_dims", 1}}},
+    {"ScatterND", {{F32, {2, {3, 4}}}, {I64, {2, {1, 1}}, 2}, {F32, {2, {1, 4}}}}},
+    {"CumSum", {{F32, {2, {3, 4}}}, {I64, {0}, 1}}},
+    {"Softmax", {{F32, {3, {2, 3, 4}}}}, {{"axis", 1}}},
     {"SimplifiedLayerNormalization", {{F32, {2, {3, 9}}}, {F32, {1, {9}}}}},
     {"com.microsoft.SkipSimplifiedLayerNormalization",
      {{F32, {3, {2, 3, 9}}}, {F32, {2, {3, 9}}}, {F32, {1, {9}}}, {F32, {1, {9}}}}},
@@ -119,6 +136,7 @@ static brolly_status_t allocate_output(void* context, size_t index, const int64_
   trial_t* trial = context;
   size_t bytes = trial->result_size;
   for (size_t axis = 0; axis < rank; ++axis) bytes *= (size_t)dims[axis];
+  if (bytes > MAX_OUTPUT_BYTES) return brolly_error(BROLLY_OUT_OF_MEMORY, "the node made too much");
   *out_data = allocate(trial, bytes);
   return NULL;
 }
@@ -176,14 +194,16 @@ static brolly_status_t run_once(trial_t* trial, brolly_model_t* model, case_t sp
 static brolly_model_t* compile(const case_t* test, brolly_device_t* device) {
   builder_t* b = start_graph(1);
   value_t inputs[MAX_INPUTS] = {0};
+  size_t count = 0;
   for (int slot = 0; slot < MAX_INPUTS; ++slot) {
     const operand_t* operand = &test->operands[slot];
     if (!operand->type) continue;
+    count = (size_t)slot + 1;
     inputs[slot] = operand->is_constant
                        ? add_constant(b, operand->shape)
                        : add_input(b, operand->type, (brolly_shape_t){BROLLY_UNKNOWN});
   }
-  add_output(b, add_node(b, test->op_type, inputs, MAX_INPUTS));
+  add_output(b, add_node(b, test->op_type, inputs, count));
   for (int index = 0; index < MAX_ATTRIBUTES && test->attributes[index].name; ++index) {
     set_attribute(b, test->attributes[index].name, test->attributes[index].value);
   }
@@ -202,7 +222,7 @@ void run_with_bad_shapes(brolly_queue_t* queue) {
     for (int number = 0; number < TRIALS; ++number) {
       brolly_status_t status = run_once(&trial, model, *test, 1 + number % 2);
       if (!status) continue;
-      assert_in_range(brolly_status_code(status), BROLLY_INVALID_ARGUMENT, BROLLY_OUT_OF_RANGE);
+      assert_in_range(brolly_status_code(status), BROLLY_INVALID_ARGUMENT, BROLLY_OUT_OF_MEMORY);
       expect_error(status, " node ");
       ++refusals;
       if (number % 8 == 0) expect_ok(run_once(&trial, model, *test, 0));

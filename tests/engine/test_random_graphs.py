@@ -92,6 +92,20 @@ class RandomGraph(Graph):
             "Div", self.pick(self.small), self.node("Cast", tokens, to=TensorProto.FLOAT)
         )
 
+    def choice(self):
+        condition = self.node("Less", "x", "row")
+        return self.node(
+            "Where", condition, self.node("Relu", self.pick(self.full)), self.pick(self.small)
+        )
+
+    def rotated(self):
+        value = self.node("Softmax", self.pick(self.full), axis=1)
+        parts = [self.node("Slice", value, [start], [end], [1]) for start, end in ((1, 99), (0, 1))]
+        return self.node("Concat", *parts, axis=1)
+
+    def expanded(self):
+        return self.node("Expand", self.pick(self.small), self.node("Shape", self.pick(self.full)))
+
     def grow(self):
         makers = [
             *[(self.full, self.arithmetic)] * 3,
@@ -103,6 +117,9 @@ class RandomGraph(Graph):
             (self.full, self.product_with_a_residual),
             (self.full, self.transposed_activation),
             (self.full, self.halves),
+            (self.full, self.choice),
+            (self.full, self.rotated),
+            (self.full, self.expanded),
             (self.full, self.reshape_by_the_host),
             (self.full, self.reshape_by_the_device),
             (self.small, self.reduction),

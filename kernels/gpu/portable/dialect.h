@@ -22,6 +22,13 @@
     FOR_ITEMS(item, a.work, 1) function(&a, item);              \
   }
 
+// A kernel in which each group of `threads` shares a row.
+#define ROW_KERNEL(name, arguments_t, function, threads)                                      \
+  KERNEL(name, BROLLY_SIMPLE_THREADS, 4, const arguments_t a) {                               \
+    begin_kernel();                                                                           \
+    FOR_ITEMS(item, a.work, threads) function(&a, item, thread_index() % (threads), threads); \
+  }
+
 // For a rare path, whose addresses would otherwise take registers from the common one.
 #define KEEP_ROLLED _Pragma("nounroll")
 
@@ -89,19 +96,31 @@ DEVICE float sum_of_squares(const float* lanes, int count) {
   return sum;
 }
 
-// `threads` is a wave or the block, all of which get the result.
-DEVICE float sum_over_threads(float value, int threads) {
+// `threads` is one, a wave or the block, all of which get the result.
+template <bool IS_MAX>
+DEVICE float combine_threads(float value, int threads) {
   enum { WAVES = BROLLY_SIMPLE_THREADS / WAVE_SIZE };
-  value = wave_sum(value);
+  if (threads == 1) return value;
+  value = IS_MAX ? wave_max(value) : wave_sum(value);
   if (threads == WAVE_SIZE) return value;
-  SHARED float sums[WAVES];
-  if (lane_index() == 0) sums[wave_index()] = value;
+  SHARED float parts[WAVES];
+  if (lane_index() == 0) parts[wave_index()] = value;
   block_barrier();
-  float total = 0.0f;
-  UNROLL for (int wave = 0; wave < WAVES; ++wave) total += sums[wave];
-  // The next call overwrites the sums.
+  float total = parts[0];
+  UNROLL for (int wave = 1; wave < WAVES; ++wave) {
+    total = IS_MAX ? max(total, parts[wave]) : total + parts[wave];
+  }
+  // The next call overwrites the parts.
   block_barrier();
   return total;
+}
+
+DEVICE float sum_over_threads(float value, int threads) {
+  return combine_threads<false>(value, threads);
+}
+
+DEVICE float max_over_threads(float value, int threads) {
+  return combine_threads<true>(value, threads);
 }
 
 DEVICE void move_unit(void* y, int64_t to, const void* x, int64_t from, int64_t unit_bytes) {

@@ -6,10 +6,15 @@
 
 ITEM_KERNEL(reduce_by_thread, brolly_reduce_t, reduce_item)
 
+DEVICE int64_t shuffle_integer(int64_t value, int lane_mask) {
+  uint64_t low = shuffle_xor_bits((uint32_t)value, lane_mask);
+  uint64_t high = shuffle_xor_bits((uint32_t)(value >> 32), lane_mask);
+  return (int64_t)(high << 32 | low);
+}
+
 DEVICE partial_t shuffle_partial(partial_t partial, int lane_mask) {
-  uint64_t low = shuffle_xor_bits((uint32_t)partial.integer, lane_mask);
-  uint64_t high = shuffle_xor_bits((uint32_t)(partial.integer >> 32), lane_mask);
-  return {(int64_t)(high << 32 | low), shuffle_xor(partial.real, lane_mask)};
+  return {shuffle_integer(partial.integer, lane_mask), shuffle_integer(partial.index, lane_mask),
+          shuffle_xor(partial.real, lane_mask)};
 }
 
 KERNEL(reduce_by_block, BROLLY_SIMPLE_THREADS, 2, const brolly_reduce_t a) {
@@ -32,14 +37,5 @@ KERNEL(reduce_by_block, BROLLY_SIMPLE_THREADS, 2, const brolly_reduce_t a) {
   }
 }
 
-KERNEL(norm_by_wave, BROLLY_SIMPLE_THREADS, 4, const brolly_norm_t a) {
-  begin_kernel();
-  FOR_ITEMS(item, a.work, WAVE_SIZE) norm_row(&a, item, lane_index(), WAVE_SIZE);
-}
-
-KERNEL(norm_by_block, BROLLY_SIMPLE_THREADS, 4, const brolly_norm_t a) {
-  begin_kernel();
-  FOR_ITEMS(item, a.work, BROLLY_SIMPLE_THREADS) {
-    norm_row(&a, item, thread_index(), BROLLY_SIMPLE_THREADS);
-  }
-}
+ROW_KERNEL(norm_by_wave, brolly_norm_t, norm_row, WAVE_SIZE)
+ROW_KERNEL(norm_by_block, brolly_norm_t, norm_row, BROLLY_SIMPLE_THREADS)

@@ -1,0 +1,175 @@
+// Results that a strided copy makes from one tensor or several: Slice, Expand, Tile and Concat.
+#include "src/base/checked.h"
+#include "src/prims/simple.h"
+
+// Where the elements of the result lie in the input.
+typedef struct selection_t {
+  brolly_shape_t shape;
+  int64_t strides[BROLLY_MAX_RANK];
+  int64_t offset;
+} selection_t;
+
+static int64_t clamp_index(int64_t index, int64_t length, int64_t lowest, int64_t highest) {
+  return brolly_min(brolly_max(index < 0 ? index + length : index, lowest), highest);
+}
+
+static void slice_axis(selection_t* slice, int axis, int64_t start, int64_t end, int64_t step) {
+  int64_t length = slice->shape.dims[axis];
+  // A longer step selects no more than this one.
+  step = brolly_min(brolly_max(step, -length - 1), length + 1);
+  int64_t highest = step > 0 ? length : length - 1;
+  start = clamp_index(start, length, 0, highest);
+  end = clamp_index(end, length, step > 0 ? 0 : -1, highest);
+  int64_t distance = brolly_max(step > 0 ? end - start : start - end, 0);
+  slice->shape.dims[axis] = brolly_ceil_div(distance, step > 0 ? step : -step);
+  slice->offset += start * slice->strides[axis];
+  slice->strides[axis] *= step;
+}
+
+static brolly_status_t select_slice(const brolly_call_t* call, selection_t* slice) {
+  const brolly_tensor_t* starts = call->inputs[1];
+  const brolly_tensor_t* axes = call->inputs[3];
+  const brolly_tensor_t* steps = call->inputs[4];
+  *slice = (selection_t){.shape = call->inputs[0]->shape};
+  brolly_dense_strides(&slice->shape, slice->strides);
+  for (int slot = 2; slot <= 4; ++slot) {
+    BROLLY_TRY(
+        brolly_expect_shape(call->inputs[slot], "each of ends, axes and steps", starts->shape));
+  }
+  uint32_t seen = 0;
+  for (int64_t index = 0; index < starts->count; ++index) {
+    int axis;
+    BROLLY_TRY(brolly_resolve_axis(axes ? brolly_host_integer(axes, index) : index,
+                                   slice->shape.rank, &axis));
+    int64_t step = steps ? brolly_host_integer(steps, index) : 1;
+    if (step == 0 || seen >> axis & 1) {
+      return brolly_error(BROLLY_INVALID_ARGUMENT, "axis %d has a step of 0, or is listed twice",
+                          axis);
+    }
+    seen |= 1u << axis;
+    slice_axis(slice, axis, brolly_host_integer(starts, index),
+               brolly_host_integer(call->inputs[2], index), step);
+  }
+  return NULL;
+}
+
+static brolly_status_t select_expansion(const brolly_call_t* call, selection_t* expansion) {
+  const brolly_shape_t* from = &call->inputs[0]->shape;
+  *expansion = (selection_t){0};
+  BROLLY_TRY(brolly_host_shape(call->inputs[1], &expansion->shape));
+  BROLLY_TRY(brolly_shape_broadcast(from, &expansion->shape, &expansion->shape));
+  brolly_dense_strides(from, expansion->strides + expansion->shape.rank - from->rank);
+  return NULL;
+}
+
+static brolly_status_t select_elements(const brolly_call_t* call, selection_t* selection) {
+  return call->node->op == BROLLY_OP_SLICE ? select_slice(call, selection)
+                                           : select_expansion(call, selection);
+}
+
+static brolly_status_t infer_selection(const brolly_call_t* call) {
+  selection_t selection;
+  BROLLY_TRY(select_elements(call, &selection));
+  call->outputs[0]->shape = selection.shape;
+  return NULL;
+}
+
+static void* first_selected(const brolly_tensor_t* x, const selection_t* selection) {
+  return brolly_offset(x->data, selection->offset * brolly_type_size(x->type));
+}
+
+static bool view_selection(const brolly_call_t* call, bool may_have_row_stride) {
+  (void)may_have_row_stride;
+  selection_t selection;
+  brolly_status_free(select_elements(call, &selection));
+  int64_t dense[BROLLY_MAX_RANK];
+  brolly_dense_strides(&selection.shape, dense);
+  for (int axis = 0; axis < selection.shape.rank; ++axis) {
+    if (selection.shape.dims[axis] > 1 && selection.strides[axis] != dense[axis]) return false;
+  }
+  call->outputs[0]->data = first_selected(call->inputs[0], &selection);
+  return true;
+}
+
+static brolly_status_t emit_selection(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  selection_t selection;
+  BROLLY_TRY(select_elements(call, &selection));
+  return brolly_emit_strided_copy(emitter, first_selected(call->inputs[0], &selection),
+                                  selection.strides, &selection.shape, call->outputs[0]);
+}
+
+const brolly_primitive_t brolly_primitive_slice = {brolly_role_rest_on_host, infer_selection,
+                                                   view_selection, emit_selection,
+                                                   .runs_on_host = true};
+const brolly_primitive_t brolly_primitive_expand = {brolly_role_rest_on_host, infer_selection,
+                                                    view_selection,           emit_selection,
+                                                    .runs_on_host = true,     .grows = true};
+
+static brolly_status_t infer_tile(const brolly_call_t* call) {
+  const brolly_shape_t* from = &call->inputs[0]->shape;
+  brolly_shape_t* shape = &call->outputs[0]->shape;
+  BROLLY_TRY(brolly_expect_shape(call->inputs[1], "repeats", (brolly_shape_t){1, {from->rank}}));
+  BROLLY_TRY(brolly_host_shape(call->inputs[1], shape));
+  for (int axis = 0; axis < from->rank; ++axis) {
+    if (__builtin_mul_overflow(shape->dims[axis], from->dims[axis], &shape->dims[axis])) {
+      shape->dims[axis] = INT64_MAX;
+    }
+  }
+  return NULL;
+}
+
+// Tiling is padding that wraps round.
+static brolly_status_t emit_tile(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  const int64_t none[BROLLY_MAX_RANK] = {0};
+  return brolly_emit_padding(emitter, call->inputs[0], none, none, BROLLY_PAD_WRAP, NULL,
+                             call->outputs[0]);
+}
+
+const brolly_primitive_t brolly_primitive_tile = {.role = brolly_role_rest_on_host,
+                                                  .infer = infer_tile,
+                                                  .emit = emit_tile,
+                                                  .runs_on_host = true,
+                                                  .grows = true};
+
+static brolly_status_t infer_concat(const brolly_call_t* call) {
+  brolly_shape_t shape = call->inputs[0]->shape;
+  int axis;
+  BROLLY_TRY(brolly_resolve_axis(call->node->params.axis, shape.rank, &axis));
+  int64_t total = 0;
+  for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && call->inputs[slot]; ++slot) {
+    const brolly_shape_t* own = &call->inputs[slot]->shape;
+    if (own->rank == shape.rank) shape.dims[axis] = own->dims[axis];
+    BROLLY_TRY(brolly_expect_shape(call->inputs[slot], "an input", shape));
+    total += shape.dims[axis];
+  }
+  shape.dims[axis] = total;
+  call->outputs[0]->shape = shape;
+  return NULL;
+}
+
+static brolly_status_t emit_concat(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  const brolly_tensor_t* y = call->outputs[0];
+  int64_t rows =
+      brolly_shape_span(&y->shape, 0, brolly_wrap_axis(call->node->params.axis, y->shape.rank));
+  void* place = y->data;
+  for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && call->inputs[slot]; ++slot) {
+    const brolly_tensor_t* x = call->inputs[slot];
+    int64_t row_bytes = brolly_tensor_bytes(x) / rows;
+    int64_t gap_bytes = rows > 1 ? brolly_tensor_bytes(y) / rows - row_bytes : 0;
+    int64_t unit =
+        brolly_unit_bytes(emitter, (uintptr_t)x->data | (uintptr_t)place, row_bytes | gap_bytes);
+    brolly_copy_t copy = {.x = x->data,
+                          .y = place,
+                          .extent = {{rows * row_bytes / unit}, 1},
+                          .strides = {1},
+                          .row_units = row_bytes / unit,
+                          .gap_units = gap_bytes / unit,
+                          .unit_bytes = unit};
+    BROLLY_TRY(brolly_emit_units(emitter, copy, copy.extent.dims[0]));
+    place = brolly_offset(place, row_bytes);
+  }
+  return NULL;
+}
+
+const brolly_primitive_t brolly_primitive_concat = {
+    .infer = infer_concat, .emit = emit_concat, .runs_on_host = true};
