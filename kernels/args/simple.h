@@ -122,6 +122,9 @@ typedef struct brolly_operand_t {
   int32_t reserved;
 } brolly_operand_t;
 
+// How many sets of lanes a GPU thread can hold of each of a norm's operands.
+#define BROLLY_HELD_NORM_PARTS 3
+
 // Without a skip, y = rms(x) * weight. With one, sum = x + skip and y = rms(sum) * weight, where x
 // stands for rms(x) * inner_weight if that is given. All are floats. An item is one row.
 typedef struct brolly_norm_t {

@@ -35,10 +35,21 @@ static brolly_norm_t plain_norm(const brolly_tensor_t* x, const brolly_tensor_t*
                          .epsilon = epsilon};
 }
 
-static brolly_status_t launch(brolly_emitter_t* emitter, brolly_norm_t norm, int64_t count) {
+static bool has_constant_weights(const brolly_node_t* node) {
+  const brolly_value_t* inner = node->inputs[BROLLY_NORM_INNER_WEIGHT];
+  return node->inputs[BROLLY_NORM_WEIGHT]->is_constant && (!inner || inner->is_constant);
+}
+
+static brolly_status_t launch(brolly_emitter_t* emitter, const brolly_node_t* node,
+                              brolly_norm_t norm, int64_t count) {
   brolly_item_kernel_t kernel =
       brolly_row_kernel(emitter, BROLLY_KERNEL_cpu_norm, BROLLY_KERNEL_norm_by_wave,
                         BROLLY_KERNEL_norm_by_block, count / norm.width, norm.width);
+  if (kernel.gpu == BROLLY_KERNEL_norm_by_block && kernel.items <= emitter->target->processors &&
+      norm.width <= BROLLY_HELD_NORM_PARTS * BROLLY_SIMPLE_THREADS * BROLLY_GPU_LANES &&
+      has_constant_weights(node)) {
+    kernel.gpu = BROLLY_KERNEL_norm_held;
+  }
   return brolly_emit_items(emitter, kernel, &norm, sizeof(norm));
 }
 
@@ -51,7 +62,7 @@ static brolly_status_t emit_broadcast_sum(brolly_emitter_t* emitter, const broll
     addend.type = BROLLY_TYPE_F32;
     BROLLY_TRY(brolly_emitter_scratch(emitter, x->count, sizeof(float), &addend.data));
     float epsilon = call->node->params.norm.inner_epsilon;
-    BROLLY_TRY(launch(emitter, plain_norm(x, weight, epsilon, &addend), x->count));
+    BROLLY_TRY(launch(emitter, call->node, plain_norm(x, weight, epsilon, &addend), x->count));
   }
   return brolly_emit_add(emitter, &addend, call->inputs[BROLLY_NORM_SKIP], call->outputs[1]);
 }
@@ -71,7 +82,7 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
     norm.skip = operand(skip);
     norm.sum = operand(call->outputs[1]);
   }
-  return launch(emitter, norm, y->count);
+  return launch(emitter, call->node, norm, y->count);
 }
 
 const brolly_primitive_t brolly_primitive_norm = {.infer = infer, .emit = emit};

@@ -184,3 +184,19 @@ def test_causal_mask_from_shapes_waits_for_nothing(brolly):
     with brolly.counting() as rise:
         (result,) = brolly.run(session, graph.feeds)
     assert rise["bytes_to_host"] <= result.nbytes
+
+
+@pytest.mark.parametrize("rows", [1, 3, 140])
+@pytest.mark.parametrize("width", [1152, 2563, 6144, 6152])
+def test_norms_around_an_fp32_residual(brolly, rows, width):
+    graph = Graph()
+    update = graph.node("Cast", graph.input(graph.random(rows, width).astype(np.float16)), to=1)
+    normed = graph.node("SimplifiedLayerNormalization", update, graph.random(width))
+    operands = graph.random_input(rows, width), normed, graph.random(width)
+    y, _, _, total = graph.node(
+        "SkipSimplifiedLayerNormalization", *operands, outputs=[True, False, False, True]
+    )
+    session = graph.check(brolly, graph.node("Cast", y, to=10), total)
+    with brolly.counting() as rise:
+        brolly.run(session, graph.feeds)
+    assert rise["launches"] == 1
