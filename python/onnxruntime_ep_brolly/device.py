@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ ORT_ERRORS: tuple[type[Exception], ...] = (
     ),
 )
 _LOG_ERRORS_ONLY = 3
+
+
+def _profile_variable() -> str:
+    return os.environ.get("BROLLY_PROFILE", "").lower()
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,10 @@ class Device:
 
     def allocate(self, shape: Sequence[int], dtype: DTypeLike) -> Any:
         """An OrtValue in the device's memory, with any contents."""
-        return ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, dtype))
+        # numpy would ask for huge pages, and one token would then fault in a whole cache.
+        count = math.prod(shape)
+        pages = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
+        return ort.OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype, count).reshape(shape))
 
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
         array = np.empty(shape, dtype)
@@ -97,7 +105,9 @@ class BrollyDevice(Device):
         return library.counter(f"runs.{self.backend}")
 
     def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
-        provider_options = {"profile": self.backend}
+        # The variable may have lost to --device; if it names no backend, the library judges it.
+        named = _profile_variable()
+        provider_options = {"profile": self.backend if named in ("", *BACKENDS) else named}
         if threads:
             provider_options["threads"] = str(threads)
         if whole:
@@ -178,6 +188,8 @@ def _check_present(backend: str, device_id: int | None) -> None:
 
 def find_device(backend: str | None = None, device_id: int | None = None) -> BrollyDevice:
     """Registers brolly if need be. By default gives the first GPU, or else the CPU backend."""
+    if not backend and _profile_variable() in BACKENDS:
+        backend = _profile_variable()
     if backend:
         _check_present(backend, device_id)
     if not _offered():

@@ -83,3 +83,19 @@ def test_help_and_docs_have_examples_that_parse(command, name):
     assert not [option for option in re.findall(r"--[a-z-]+\b", result.out) if option not in manual]
     if name == "bench":
         assert all(shape in re.sub(r"-\n +", "-", result.out) for shape in SHAPES)
+
+
+@on_cpu
+@pytest.mark.parametrize(("profile", "cause"), [("CUDA", "not available"), ("bogus", "bogus")])
+def test_a_profile_that_cannot_run_is_refused(spawn, tmp_path, profile, cause):
+    variables = {"BROLLY_PROFILE": profile, "BROLLY_CUDA_LIBRARY": str(tmp_path / "absent.so")}
+    process = spawn("-m", "onnxruntime_ep_brolly", "bench", "tiny", variables=variables)
+    assert cause in process.communicate(timeout=100)[1]
+    assert process.returncode == 1
+
+
+@on_cpu
+def test_no_command_shows_the_help(capsys):
+    with pytest.raises(SystemExit):
+        parse([])
+    assert "example: brolly chat" in capsys.readouterr().err

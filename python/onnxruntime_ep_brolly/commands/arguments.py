@@ -190,13 +190,15 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         epilog=f"example: brolly chat {EXAMPLE_MODEL}",
         allow_abbrev=False,
     )
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command")
     _add_chat(commands)
     summary = "list the devices found, and say why a vendor is missing"
     _add_json(_add_command(commands, "devices", summary, "", "--json"))
     _add_bench(commands)
     _add_selftest(commands)
     arguments = parser.parse_args(argv)
+    if not arguments.command:
+        parser.exit(2, parser.format_help())
     if arguments.command == "bench":
         refuse = commands.choices["bench"].error
         if len(arguments.gguf or []) != (len(arguments.models) if arguments.llama_bench else 0):

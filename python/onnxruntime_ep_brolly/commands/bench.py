@@ -60,7 +60,10 @@ def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path
     limit = facts.context_length()
     for case in cases:
         if limit and case.depth + case.tokens > limit:
-            raise BrollyError(f"{case} does not fit in the model's context of {limit} tokens")
+            raise BrollyError(
+                f"{case} does not fit in the model's context of {limit} tokens; "
+                "lower --prompt-length, --depth or --steps"
+            )
     devices: dict[str, Device] = {"brolly": device}
     if not device.is_gpu if arguments.baseline is None else arguments.baseline:
         devices["onnxruntime_cpu"] = Device()
