@@ -79,6 +79,10 @@ brolly_status_t brolly_os_move_some(brolly_os_handle_t file, uint64_t offset, vo
   return NULL;
 }
 
+void brolly_os_uncache(brolly_os_handle_t file) {
+  (void)posix_fadvise((int)file, 0, 0, POSIX_FADV_DONTNEED);
+}
+
 brolly_status_t brolly_os_sync(brolly_os_handle_t file) {
   while (fdatasync((int)file) != 0) {
     if (errno != EINTR) return brolly_status_prefix(last_error(), "cannot make the write durable");

@@ -98,6 +98,11 @@ brolly_status_t brolly_os_move_some(brolly_os_handle_t file, uint64_t offset, vo
   return status;
 }
 
+// Windows has no such request. It keeps the pages on its standby list, which counts as free.
+void brolly_os_uncache(brolly_os_handle_t file) {
+  (void)file;
+}
+
 brolly_status_t brolly_os_sync(brolly_os_handle_t file) {
   if (FlushFileBuffers((HANDLE)file)) return NULL;
   return brolly_status_prefix(brolly_last_error(), "cannot make the write durable");

@@ -37,6 +37,9 @@ brolly_status_t brolly_os_write(brolly_os_handle_t file, uint64_t offset, const 
                                 size_t bytes);
 brolly_status_t brolly_os_sync(brolly_os_handle_t file);
 
+// Asks the system to drop its cached copy of the file, where it can.
+void brolly_os_uncache(brolly_os_handle_t file);
+
 // Maps the first `bytes` of a file for reading and writing, shared with its other users.
 brolly_status_t brolly_os_map(brolly_os_handle_t file, size_t bytes, void** out_memory);
 void brolly_os_unmap(void* memory, size_t bytes);

@@ -179,5 +179,11 @@ brolly_status_t brolly_direct_read(brolly_queue_t* queue, const brolly_file_rang
                                 .range_count = count,
                                 .memory_on_host = device->driver->synchronous,
                                 .stream = queue->stream};
-  return brolly_device_watch(device, brolly_transfers_run(device, &transfer));
+  BROLLY_TRY(brolly_device_watch(device, brolly_transfers_run(device, &transfer)));
+  if (!brolly_device_info(device)->integrated || device->driver->synchronous) return NULL;
+  for (size_t i = 0; i < count; i++) {
+    const brolly_file_t* file = ranges[i].file;
+    if (file->path && (i == 0 || file != ranges[i - 1].file)) brolly_os_uncache(file->handle);
+  }
+  return NULL;
 }

@@ -67,7 +67,8 @@ typedef struct brolly_file_range_t {
 // Reads ranges of files into device memory, in parallel. It returns once the files have been read
 // and the uploads are on the queue, so kernels launched next see the data, and the next call's
 // reading overlaps with them. Line rate needs 64 MiB or more a call. After an error, too, the
-// targets are in use until the queue has finished.
+// targets are in use until the queue has finished. An integrated GPU shares the host's memory, so
+// there the files leave the system's cache.
 brolly_status_t brolly_direct_read(brolly_queue_t* queue, const brolly_file_range_t* ranges,
                                    size_t count);
 
