@@ -52,8 +52,9 @@ test-full: test all
 	$(call ctest,build) -L slow
 	$(call ctest,build-asan) -R cycles
 
+# Each backend soaks for an hour, so all three run at once.
 stress: test-build
-	$(call ctest,build) -L stress
+	$(call ctest,build) -L stress -j 3
 
 lint: test-build
 	tools/lint

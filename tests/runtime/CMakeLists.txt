@@ -32,8 +32,7 @@ function(runtime_tests backend chip)
   add_test(NAME runtime_${backend} COMMAND runtime_test ${backend} ${code} quick)
   add_test(NAME runtime_stress_${backend} COMMAND runtime_test ${backend} ${code} full)
   set_tests_properties(runtime_${backend} PROPERTIES LABELS runtime)
-  set_tests_properties(runtime_stress_${backend} PROPERTIES LABELS stress TIMEOUT 14400
-                       RUN_SERIAL ON)
+  set_tests_properties(runtime_stress_${backend} PROPERTIES LABELS stress TIMEOUT 14400)
   set_tests_properties(runtime_${backend} runtime_stress_${backend} PROPERTIES
                        ENVIRONMENT "${environment};FAKE_GPU_ARCH=${chip}")
 endfunction()
