@@ -6,6 +6,7 @@
 #include "src/ep/allocator.h"
 #include "src/ep/discovery.h"
 #include "src/ep/guest.h"
+#include "src/ep/importer.h"
 #include "src/ep/provider.h"
 #include "src/ep/relay.h"
 #include "src/ep/sync_stream.h"
@@ -126,29 +127,37 @@ static OrtStatus* ORT_API_CALL create_stream(OrtEpFactory* base, const OrtMemory
                               brolly_sync_stream_create(factory, memory, out_stream));
 }
 
+static OrtStatus* ORT_API_CALL create_importer(OrtEpFactory* base, const OrtEpDevice* device,
+                                               OrtExternalResourceImporterImpl** out_importer) {
+  brolly_factory_t* factory = (brolly_factory_t*)base;
+  return brolly_status_to_ort(&factory->ort, brolly_importer_create(factory, device, out_importer));
+}
+
 static brolly_status_t create_factory(const brolly_ort_t* ort, const char* registered_name,
                                       const OrtLogger* logger, OrtEpFactory** out_factory) {
   brolly_factory_t* factory = malloc(sizeof(*factory));
   if (!factory) return brolly_error(BROLLY_OUT_OF_MEMORY, "no host memory for a factory");
   bool as_amd = registered_name && strcmp(registered_name, AMD_NAME) == 0;
-  *factory = (brolly_factory_t){.base = {.ort_version_supported = ort->version,
-                                         .GetName = get_name,
-                                         .GetVendor = get_vendor,
-                                         .GetSupportedDevices = get_supported_devices,
-                                         .CreateEp = create_provider,
-                                         .ReleaseEp = release_provider,
-                                         .GetVendorId = get_vendor_id,
-                                         .GetVersion = get_version,
-                                         .CreateAllocator = create_allocator,
-                                         .ReleaseAllocator = release_allocator,
-                                         .CreateDataTransfer = create_transfer,
-                                         .IsStreamAware = is_stream_aware,
-                                         .CreateSyncStreamForDevice = create_stream},
-                                .ort = *ort,
-                                .logger = logger,
-                                .as_amd = as_amd,
-                                .name = as_amd ? AMD_NAME : OWN_NAME,
-                                .references = 1};
+  *factory =
+      (brolly_factory_t){.base = {.ort_version_supported = ort->version,
+                                  .GetName = get_name,
+                                  .GetVendor = get_vendor,
+                                  .GetSupportedDevices = get_supported_devices,
+                                  .CreateEp = create_provider,
+                                  .ReleaseEp = release_provider,
+                                  .GetVendorId = get_vendor_id,
+                                  .GetVersion = get_version,
+                                  .CreateAllocator = create_allocator,
+                                  .ReleaseAllocator = release_allocator,
+                                  .CreateDataTransfer = create_transfer,
+                                  .IsStreamAware = is_stream_aware,
+                                  .CreateSyncStreamForDevice = create_stream,
+                                  .CreateExternalResourceImporterForDevice = create_importer},
+                         .ort = *ort,
+                         .logger = logger,
+                         .as_amd = as_amd,
+                         .name = as_amd ? AMD_NAME : OWN_NAME,
+                         .references = 1};
   *out_factory = &factory->base;
   return NULL;
 }

@@ -43,6 +43,18 @@ static void add_number(const brolly_ort_t* ort, OrtKeyValuePairs* pairs, const c
   ort->api->AddKeyValuePair(pairs, key, text);
 }
 
+// An identifier that the driver left at zero is left out.
+static void add_identifier(const brolly_ort_t* ort, OrtKeyValuePairs* pairs, const char* key,
+                           const uint8_t* bytes, size_t count) {
+  char text[2 * sizeof(((brolly_device_info_t*)NULL)->uuid) + 1];
+  bool is_known = false;
+  for (size_t i = 0; i < count; ++i) {
+    snprintf(text + 2 * i, sizeof(text) - 2 * i, "%02x", bytes[i]);
+    is_known |= bytes[i] != 0;
+  }
+  if (is_known) ort->api->AddKeyValuePair(pairs, key, text);
+}
+
 static OrtKeyValuePairs* create_metadata(const brolly_ort_t* ort, const brolly_offers_t* offers,
                                          const brolly_offer_t* offer) {
   const OrtMemoryInfo* memory = memory_of(ort, offer, OrtDeviceMemoryType_DEFAULT);
@@ -61,6 +73,8 @@ static OrtKeyValuePairs* create_metadata(const brolly_ort_t* ort, const brolly_o
   ort->api->AddKeyValuePair(metadata, "name", info->name);
   ort->api->AddKeyValuePair(metadata, "architecture", info->architecture);
   if (*info->pci_address) ort->api->AddKeyValuePair(metadata, "pci_address", info->pci_address);
+  add_identifier(ort, metadata, "uuid", info->uuid, sizeof(info->uuid));
+  add_identifier(ort, metadata, "luid", info->luid, sizeof(info->luid));
   return metadata;
 }
 

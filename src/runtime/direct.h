@@ -6,6 +6,7 @@
 #ifndef BROLLY_RUNTIME_DIRECT_H_
 #define BROLLY_RUNTIME_DIRECT_H_
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -53,6 +54,11 @@ brolly_status_t brolly_direct_launch(brolly_queue_t* queue, const brolly_launch_
 // The same with no overlap. Finishes the queue, and gives the time that each launch took.
 brolly_status_t brolly_direct_time(brolly_queue_t* queue, const brolly_launch_t* launches,
                                    size_t count, double* out_microseconds);
+
+// Puts a wait or a signal on the stream. A driver's refusal is returned at once, where the public
+// calls tell of it only in the queue's order. The queue holds the fence until the device is done.
+brolly_status_t brolly_direct_fence(brolly_queue_t* queue, brolly_fence_t* fence, bool signals,
+                                    uint64_t value);
 
 // Waits until the queue is empty, spinning.
 brolly_status_t brolly_direct_finish(brolly_queue_t* queue);

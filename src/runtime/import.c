@@ -1,7 +1,9 @@
 // Memory and fences that another API owns.
+#include <limits.h>
 #include <stdlib.h>
 
 #include "src/runtime/buffer.h"
+#include "src/runtime/direct.h"
 #include "src/runtime/pool.h"
 #include "src/runtime/scheduler.h"
 
@@ -25,7 +27,7 @@ static brolly_status_t check_handle(brolly_device_t* device, const char* what, u
                         "lists the types that it can",
                         device->context->info.name, what, type);
   }
-  if (handle < 0 || (!is_descriptor && !handle)) {
+  if (handle < 0 || (is_descriptor ? handle > INT_MAX : !handle)) {
     return brolly_error(BROLLY_INVALID_ARGUMENT, "the handle of the %s is not valid", what);
   }
   return NULL;
@@ -95,20 +97,26 @@ void brolly_fence_release(brolly_fence_t* fence) {
   brolly_object_release(fence);
 }
 
-static brolly_status_t run_fence(brolly_operation_t* operation) {
-  const fence_operation_t* what = operation->payload;
-  const brolly_fence_t* fence = operation->object;
+static brolly_status_t check_fence(const brolly_queue_t* queue, const brolly_fence_t* fence) {
+  if (fence->device == queue->device) return NULL;
+  return brolly_error(BROLLY_WRONG_DEVICE, "the fence belongs to another device than the queue");
+}
+
+static brolly_status_t issue_fence(const brolly_queue_t* queue, const brolly_fence_t* fence,
+                                   fence_operation_t what) {
   const brolly_driver_t* driver = fence->device->driver;
-  return (what->signals ? driver->signal_fence : driver->wait_fence)(
-      fence->device->context, operation->queue->stream, fence->native, what->value);
+  return (what.signals ? driver->signal_fence : driver->wait_fence)(
+      fence->device->context, queue->stream, fence->native, what.value);
+}
+
+static brolly_status_t run_fence(brolly_operation_t* operation) {
+  return issue_fence(operation->queue, operation->object, *(fence_operation_t*)operation->payload);
 }
 
 static brolly_status_t submit_fence(brolly_queue_t* queue, const brolly_order_t* order,
                                     brolly_fence_t* fence, fence_operation_t what) {
   static const brolly_action_t action = {.run = run_fence};
-  if (fence->device != queue->device) {
-    return brolly_error(BROLLY_WRONG_DEVICE, "the fence belongs to another device than the queue");
-  }
+  BROLLY_TRY(check_fence(queue, fence));
   return brolly_submit(
       queue, order,
       &(brolly_submission_t){
@@ -125,4 +133,18 @@ brolly_status_t brolly_queue_signal_fence(brolly_queue_t* queue, const brolly_or
                                           brolly_fence_t* fence, uint64_t value) {
   BROLLY_BEGIN_CALL(queue && fence);
   return submit_fence(queue, order, fence, (fence_operation_t){value, true});
+}
+
+brolly_status_t brolly_direct_fence(brolly_queue_t* queue, brolly_fence_t* fence, bool signals,
+                                    uint64_t value) {
+  static const brolly_order_t order = {.size = sizeof(order), .room_timeout_ns = BROLLY_FOREVER};
+  BROLLY_TRY(brolly_direct_begin(queue));
+  BROLLY_TRY(check_fence(queue, fence));
+  BROLLY_TRY(brolly_device_watch(queue->device,
+                                 issue_fence(queue, fence, (fence_operation_t){value, signals})));
+  // An empty operation behind it holds the fence. Without one, the fence must be idle on return.
+  brolly_status_t status = brolly_submit(queue, &order, &(brolly_submission_t){.object = fence});
+  if (!status) return NULL;
+  brolly_status_free(status);
+  return brolly_direct_finish(queue);
 }
