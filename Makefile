@@ -49,6 +49,7 @@ test: lint
 	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
 
 test-full: test all
+	tools/bootstrap torch
 	$(call ctest,build) -L slow
 	$(call ctest,build-asan) -R cycles
 

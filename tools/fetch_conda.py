@@ -16,6 +16,7 @@ ONNXRUNTIME = "onnxruntime-cpp 1.26.*"
 HEADERS = ["onnxruntime_c_api.h", "onnxruntime_ep_c_api.h"]
 LLVM = ["clang 22.*", "clangxx 22.*", "lld 22.*", "llvm-tools 22.*", "compiler-rt 22.*"]
 LLVM_CHECKERS = ["clang-format 22.*", "clang-tools 22.*"]
+TORCH = ["python 3.12.*", "pytorch-cpu 2.*", "torchvision", "transformers 5.*", "onnxscript"]
 
 
 async def fetch_files(package: str, patterns: list[str], target: Path) -> None:
@@ -68,10 +69,16 @@ async def fetch_vulkan() -> None:
     await install(["mesa-lavapipe 26.*"], DEPS / "vulkan")
 
 
+async def fetch_torch() -> None:
+    """A Python that exports real models, for the slow tests. PyPI's PyTorch would bring CUDA."""
+    await install(TORCH, DEPS / "torch")
+
+
 def main() -> None:
     fetchers = {
         "onnxruntime": fetch_onnxruntime_headers,
         "llvm": fetch_llvm,
+        "torch": fetch_torch,
         "vendors": fetch_vendors,
         "vulkan": fetch_vulkan,
     }
