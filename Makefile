@@ -20,12 +20,16 @@ ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 without_backends = $(call configure,$(1),$(2),$(3)) && \
 	$(call build,$(1)) -t ep_test $(if $(2),fake_hip) && $(call ctest,$(1)) -R '^ep\.(cpu|hip)$$'
 
-.PHONY: all run test test-full stress lint clean test-tools test-build
+.PHONY: all wheel run test test-full stress lint clean test-tools test-build
 .NOTPARALLEL:
 
 all: test-tools
 	$(call configure,build,$(CHIPS))
 	$(call build,build)
+
+wheel:
+	tools/bootstrap
+	BROLLY_CHIPS="$(CHIPS)" pip wheel --no-deps --wheel-dir dist .
 
 # A library with no GPU code can already tell which chips are present.
 run:

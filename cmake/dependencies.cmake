@@ -1,8 +1,9 @@
 # What the library is built with. tools/bootstrap puts whatever the system lacks under .deps/.
 set(BROLLY_DEPS ${PROJECT_SOURCE_DIR}/.deps)
 
+# `what` names the thing, and the package that has it. A path that the user gave may be wrong too.
 function(brolly_require variable what)
-  if(NOT ${variable})
+  if(NOT ${variable} OR (IS_ABSOLUTE "${${variable}}" AND NOT EXISTS "${${variable}}"))
     message(FATAL_ERROR "Cannot find ${what}. Run tools/bootstrap, or set -D${variable}=PATH.")
   endif()
 endfunction()
@@ -12,7 +13,15 @@ find_package(Threads REQUIRED)
 find_path(BROLLY_ORT_INCLUDE onnxruntime_ep_c_api.h
           HINTS ${BROLLY_DEPS}/onnxruntime/include
           PATH_SUFFIXES onnxruntime onnxruntime/core/session)
-brolly_require(BROLLY_ORT_INCLUDE "the C headers of ONNX Runtime 1.26 or newer")
+brolly_require(BROLLY_ORT_INCLUDE "the C headers of ONNX Runtime (its release archives have them)")
+file(STRINGS ${BROLLY_ORT_INCLUDE}/onnxruntime_c_api.h api REGEX "^#define ORT_API_VERSION ")
+string(REGEX MATCH "[0-9]+" api "${api}")
+if(api LESS 26)
+  message(FATAL_ERROR "${BROLLY_ORT_INCLUDE} holds the headers of ONNX Runtime 1.${api}, but "
+          "building needs 1.26 or newer. Run tools/bootstrap, or set -DBROLLY_ORT_INCLUDE=PATH.")
+endif()
 
 find_library(BROLLY_ZSTD_LIBRARY NAMES libzstd.a zstd)
 brolly_require(BROLLY_ZSTD_LIBRARY "the zstd library (libzstd-dev)")
+find_path(BROLLY_ZSTD_INCLUDE zstd.h)
+brolly_require(BROLLY_ZSTD_INCLUDE "zstd.h (libzstd-dev)")

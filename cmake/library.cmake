@@ -32,7 +32,8 @@ target_compile_definitions(brolly_internal
   PRIVATE BROLLY_BUILDING_LIBRARY
   PUBLIC BROLLY_VERSION_STRING="${PROJECT_VERSION}"
          BROLLY_WITH_CUDA=$<BOOL:${BROLLY_WITH_CUDA}> BROLLY_WITH_HIP=$<BOOL:${BROLLY_WITH_HIP}>)
-target_include_directories(brolly_internal SYSTEM PRIVATE ${BROLLY_ORT_INCLUDE})
+target_include_directories(brolly_internal SYSTEM PRIVATE ${BROLLY_ORT_INCLUDE}
+                           ${BROLLY_ZSTD_INCLUDE})
 target_link_libraries(brolly_internal PUBLIC ${BROLLY_ZSTD_LIBRARY} Threads::Threads
                       ${CMAKE_DL_LIBS} m)
 

@@ -17,6 +17,16 @@ HEADERS = ["onnxruntime_c_api.h", "onnxruntime_ep_c_api.h"]
 LLVM = ["clang 22.*", "clangxx 22.*", "lld 22.*", "llvm-tools 22.*", "compiler-rt 22.*"]
 LLVM_CHECKERS = ["clang-format 22.*", "clang-tools 22.*"]
 TORCH = ["python 3.12.*", "pytorch-cpu 2.*", "torchvision", "transformers 5.*", "onnxscript"]
+# The system root decides the oldest glibc on which a wheel runs.
+WHEEL_TOOLS = [
+    "clang-22",
+    "cmake >=3.22",
+    "lld 22.*",
+    "llvm-tools-22",
+    "ninja",
+    "sysroot_linux-64 2.28.*",
+    "zstd-static",
+]
 
 
 async def fetch_files(package: str, patterns: list[str], target: Path) -> None:
@@ -64,6 +74,12 @@ async def fetch_llvm() -> None:
     await install(LLVM + LLVM_CHECKERS, DEPS / "llvm")
 
 
+async def fetch_toolchain() -> None:
+    """All that a wheel is built with, so that the machine needs no compiler of its own."""
+    await install(WHEEL_TOOLS, DEPS / "toolchain")
+    await fetch_files("cuda-nvcc-tools 12.9.*", ["ptxas"], DEPS / "toolchain" / "bin")
+
+
 async def fetch_vulkan() -> None:
     """Vulkan on the CPU, for the WebGPU plugin. Debian 12's is too old for it."""
     await install(["mesa-lavapipe 26.*"], DEPS / "vulkan")
@@ -79,6 +95,7 @@ def main() -> None:
         "onnxruntime": fetch_onnxruntime_headers,
         "llvm": fetch_llvm,
         "torch": fetch_torch,
+        "toolchain": fetch_toolchain,
         "vendors": fetch_vendors,
         "vulkan": fetch_vulkan,
     }
