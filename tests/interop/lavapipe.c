@@ -8,6 +8,10 @@
 #define VK(call) assert_int_equal(call, VK_SUCCESS)
 #define OPAQUE_FD VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
 
+// Present under AddressSanitizer only.
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+
 typedef struct buffer_t {
   VkBuffer buffer;
   VkDeviceMemory memory;
@@ -71,7 +75,10 @@ static void destroy_buffer(buffer_t buffer) {
 }
 
 int lavapipe_start(size_t bytes) {
+  // lavapipe and its LLVM never free some of what they allocate when they start.
+  if (__lsan_disable) __lsan_disable();
   create_device();
+  if (__lsan_enable) __lsan_enable();
   vulkan.exported = create_buffer(bytes, true);
   vulkan.readback = create_buffer(bytes, false);
   PFN_vkGetMemoryFdKHR get_descriptor =
