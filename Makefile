@@ -19,8 +19,10 @@ build = cmake --build $(1) -j $(JOBS)
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 without_backends = $(call configure,$(1),$(2),$(3)) && \
 	$(call build,$(1)) -t ep_test $(if $(2),fake_hip) && $(call ctest,$(1)) -R '^ep\.(cpu|hip)$$'
+for_windows = $(call configure,build-windows,$(1),--toolchain cmake/mingw.cmake $(2)) && \
+	$(call build,build-windows)
 
-.PHONY: all wheel run test test-full stress lint clean test-tools test-build
+.PHONY: all wheel windows run test test-full stress lint clean test-tools test-build
 .NOTPARALLEL:
 
 all: test-tools
@@ -41,6 +43,10 @@ run:
 run: export MODEL := $(MODEL)
 run: export PROMPT := $(PROMPT)
 
+windows:
+	tools/bootstrap windows
+	$(call for_windows,$(CHIPS),-DBROLLY_BUILD_TESTS=OFF)
+
 test: lint
 	$(call ctest,build) -LE 'slow|stress'
 	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=$(ASAN))
@@ -51,6 +57,7 @@ test: lint
 	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
 	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF)
 	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
+	$(call for_windows,,-DBROLLY_BUILD_TESTS=OFF)
 
 test-full: test all
 	tools/bootstrap torch

@@ -34,11 +34,17 @@ target_compile_definitions(brolly_internal
          BROLLY_WITH_CUDA=$<BOOL:${BROLLY_WITH_CUDA}> BROLLY_WITH_HIP=$<BOOL:${BROLLY_WITH_HIP}>)
 target_include_directories(brolly_internal SYSTEM PRIVATE ${BROLLY_ORT_INCLUDE}
                            ${BROLLY_ZSTD_INCLUDE})
-target_link_libraries(brolly_internal PUBLIC ${BROLLY_ZSTD_LIBRARY} Threads::Threads
+target_link_libraries(brolly_internal PUBLIC ${BROLLY_ZSTD_LIBRARY} ${BROLLY_THREADS}
                       ${CMAKE_DL_LIBS} m)
 
 add_library(brolly SHARED $<TARGET_OBJECTS:brolly_internal>)
 target_link_libraries(brolly PRIVATE brolly_internal)
+if(WIN32)
+  # BROLLY_API marks the exports, and src/base/library_windows.c keeps the library loaded.
+  set_target_properties(brolly PROPERTIES PREFIX "" LINKER_LANGUAGE C)
+  target_link_options(brolly PRIVATE LINKER:--gc-sections LINKER:--no-insert-timestamp)
+  return()
+endif()
 set(version_script ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 set_target_properties(brolly PROPERTIES LINKER_LANGUAGE C LINK_DEPENDS ${version_script})
 # nodelete: ONNX Runtime may unload a plugin while its sessions and threads still live.

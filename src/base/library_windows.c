@@ -7,10 +7,13 @@
 
 #define LONGEST_PATH 32768
 
+// An address inside this library.
+static const wchar_t landmark = 0;
+
 // A path's own folder serves its dependencies. Neither search covers the working directory or PATH.
 static brolly_status_t load(const char* name, HMODULE* out_module) {
   char* path = NULL;
-  if (strpbrk(name, "/\\")) BROLLY_TRY(brolly_os_real_path(name, &path));
+  if (strpbrk(name, BROLLY_PATH_SEPARATORS)) BROLLY_TRY(brolly_os_real_path(name, &path));
   DWORD search = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | (path ? LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR : 0);
   wchar_t* wide;
   brolly_status_t status = brolly_widen(path ? path : name, &wide);
@@ -26,6 +29,17 @@ static brolly_status_t load(const char* name, HMODULE* out_module) {
   return status;
 }
 
+static void pin(const void* address) {
+  HMODULE module;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     address, &module);
+}
+
+// ONNX Runtime may unload a plugin while its sessions and threads still live.
+__attribute__((constructor)) static void stay_loaded(void) {
+  pin(&landmark);
+}
+
 brolly_status_t brolly_library_open(const char* name, bool resident, void** out_library) {
   HMODULE module = NULL;
   brolly_status_t cause = load(name, &module);
@@ -35,10 +49,7 @@ brolly_status_t brolly_library_open(const char* name, bool resident, void** out_
     brolly_status_free(cause);
     return status;
   }
-  if (resident) {
-    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                       (const wchar_t*)module, &module);
-  }
+  if (resident) pin(module);
   return NULL;
 }
 
@@ -51,7 +62,6 @@ void brolly_library_close(void* library) {
 }
 
 brolly_status_t brolly_library_own_path(char** out_path) {
-  static const wchar_t landmark = 0;
   *out_path = NULL;
   wchar_t* path = malloc(LONGEST_PATH * sizeof(wchar_t));
   if (!path) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);

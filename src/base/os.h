@@ -9,6 +9,19 @@
 
 #include "src/base/status.h"
 
+#ifdef _WIN32
+#define BROLLY_PATH_SEPARATORS "/\\"
+#define BROLLY_LIBRARY_FILE(name) name ".dll"
+#else
+#define BROLLY_PATH_SEPARATORS "/"
+#define BROLLY_LIBRARY_FILE(name) "lib" name ".so"
+#endif
+
+// The length of the path up to and including its last separator.
+size_t brolly_path_folder_length(const char* path);
+// True if the path depends on no working directory or current drive.
+bool brolly_path_is_absolute(const char* path);
+
 // A file descriptor or a HANDLE. Child processes do not inherit those made here.
 typedef intptr_t brolly_os_handle_t;
 

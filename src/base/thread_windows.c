@@ -6,6 +6,10 @@
 
 #define NANOSECONDS_PER_SECOND 1000000000U
 #define NANOSECONDS_PER_MILLISECOND 1000000U
+#define NANOSECONDS_PER_TIMER_UNIT 100
+#ifndef CREATE_WAITABLE_TIMER_HIGH_RESOLUTION
+#define CREATE_WAITABLE_TIMER_HIGH_RESOLUTION 2
+#endif
 
 _Static_assert(sizeof(brolly_mutex_t) == sizeof(SRWLOCK), "a mutex is a slim lock");
 _Static_assert(sizeof(brolly_condition_t) == sizeof(CONDITION_VARIABLE), "and so for a condition");
@@ -26,10 +30,30 @@ void brolly_mutex_unlock(brolly_mutex_t* mutex) {
   ReleaseSRWLockExclusive((SRWLOCK*)mutex);
 }
 
+// A condition's timeout lasts until the next clock tick, up to 16 ms away, which would stall
+// whoever polls a GPU. A precise timer cannot be woken, so it serves only the shortest waits.
+static bool nap(brolly_mutex_t* mutex, uint64_t nanoseconds) {
+  HANDLE timer =
+      CreateWaitableTimerExW(NULL, NULL, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
+  if (!timer) return false;
+  // A negative time is relative.
+  LARGE_INTEGER due = {.QuadPart = -1 - (int64_t)(nanoseconds / NANOSECONDS_PER_TIMER_UNIT)};
+  bool is_set = SetWaitableTimer(timer, &due, 0, NULL, NULL, FALSE);
+  if (is_set) {
+    brolly_mutex_unlock(mutex);
+    WaitForSingleObject(timer, INFINITE);
+    brolly_mutex_lock(mutex);
+  }
+  CloseHandle(timer);
+  return is_set;
+}
+
 void brolly_condition_wait(brolly_condition_t* condition, brolly_mutex_t* mutex,
                            uint64_t deadline) {
   uint64_t now = brolly_now();
-  uint64_t milliseconds = deadline > now ? (deadline - now) / NANOSECONDS_PER_MILLISECOND + 1 : 0;
+  uint64_t left = deadline > now ? deadline - now : 0;
+  if (left && left < NANOSECONDS_PER_MILLISECOND / 2 && nap(mutex, left)) return;
+  uint64_t milliseconds = left ? left / NANOSECONDS_PER_MILLISECOND + 1 : 0;
   if (deadline != UINT64_MAX && milliseconds >= INFINITE) milliseconds = INFINITE - 1;
   SleepConditionVariableSRW((CONDITION_VARIABLE*)condition, (SRWLOCK*)mutex,
                             deadline == UINT64_MAX ? INFINITE : (DWORD)milliseconds, 0);

@@ -179,7 +179,7 @@ static brolly_status_t is_left_for_parent(const survey_t* survey, const OrtGraph
 static brolly_status_t survey_and_claim(survey_t* survey, const OrtGraph* graph,
                                         OrtEpGraphSupportInfo* claims) {
   const brolly_ort_t* ort = survey->describer.ort;
-  BROLLY_TRY_ORT(ort, Graph_GetModelPath(graph, &survey->model_path));
+  BROLLY_TRY(brolly_describe_model_path(&survey->describer, graph, &survey->model_path));
   BROLLY_TRY(brolly_list_nodes(&survey->describer, graph, &survey->nodes));
   BROLLY_TRY(brolly_describer_allocate(&survey->describer, survey->nodes.count,
                                        sizeof(*survey->verdicts), &survey->verdicts));

@@ -21,10 +21,10 @@ static const struct {
   const char* registered_name;
   const char* file;
 } amd_backends[] = {
-    {"migraphx", "MIGraphX", "libmigraphx-backend.so"},
-    {"directml", "DirectML", "libdirectx-backend.so"},
-    {"hip-backend", "hip", "libhip-backend.so"},
-    {"hip-backend", "hip", "libhipep-backend.so"},
+    {"migraphx", "MIGraphX", BROLLY_LIBRARY_FILE("migraphx-backend")},
+    {"directml", "DirectML", BROLLY_LIBRARY_FILE("directx-backend")},
+    {"hip-backend", "hip", BROLLY_LIBRARY_FILE("hip-backend")},
+    {"hip-backend", "hip", BROLLY_LIBRARY_FILE("hipep-backend")},
 };
 
 typedef struct loader_t {
@@ -57,7 +57,7 @@ static void unload(const brolly_ort_t* ort, brolly_delegate_t* delegate) {
 
 static brolly_status_t open_library(const char* path, brolly_delegate_t* delegate,
                                     CreateEpApiFactoriesFn* out_create) {
-  if (*path != '/') {
+  if (!brolly_path_is_absolute(path)) {
     return brolly_error(BROLLY_INVALID_ARGUMENT, "its path, '%s', is not absolute", path);
   }
   BROLLY_TRY(brolly_library_open(path, false, &delegate->library));
@@ -189,12 +189,12 @@ static void load_listed(const loader_t* loader, const char* list) {
 }
 
 static void load_neighbours(const loader_t* loader, const char* own_path) {
-  int folder_length = (int)(strrchr(own_path, '/') - own_path);
+  int folder_length = (int)brolly_path_folder_length(own_path);
   for (size_t i = 0; i < BROLLY_COUNT_OF(amd_backends); ++i) {
     char path[MAX_PATH_BYTES];
     brolly_os_handle_t file = 0;
     if (is_listed(loader->delegates, amd_backends[i].name)) continue;
-    snprintf(path, sizeof(path), "%.*s/%s", folder_length, own_path, amd_backends[i].file);
+    snprintf(path, sizeof(path), "%.*s%s", folder_length, own_path, amd_backends[i].file);
     brolly_status_t missing = brolly_os_open(path, BROLLY_OS_READ, &file);
     brolly_status_free(missing);
     if (missing) continue;

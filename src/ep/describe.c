@@ -1,6 +1,11 @@
 #include "src/ep/describe.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#ifdef _WIN32
+#include "src/base/text_windows.h"
+#endif
 
 #define MAX_SUBGRAPH_DEPTH 32
 
@@ -30,6 +35,26 @@ brolly_status_t brolly_describer_copy(const brolly_describer_t* describer, const
   if (size) memcpy(copy, bytes, size);
   *out_copy = copy;
   return NULL;
+}
+
+static brolly_status_t copy_path(const brolly_describer_t* describer, const ORTCHAR_T* path,
+                                 const char** out_copy) {
+#ifdef _WIN32
+  char* narrow = NULL;
+  BROLLY_TRY(brolly_narrow(path, &narrow));
+  brolly_status_t status = brolly_describer_copy(describer, narrow, strlen(narrow), out_copy);
+  free(narrow);
+  return status;
+#else
+  return brolly_describer_copy(describer, path, strlen(path), out_copy);
+#endif
+}
+
+brolly_status_t brolly_describe_model_path(const brolly_describer_t* describer,
+                                           const OrtGraph* graph, const char** out_path) {
+  const ORTCHAR_T* path = NULL;
+  BROLLY_TRY_ORT(describer->ort, Graph_GetModelPath(graph, &path));
+  return copy_path(describer, path ? path : ORT_TSTR(""), out_path);
 }
 
 brolly_status_t brolly_list_nodes(const brolly_describer_t* describer, const OrtGraph* graph,
@@ -116,8 +141,8 @@ static brolly_status_t describe_constant(const brolly_describer_t* describer,
     BROLLY_TRY_ORT(ort, ValueInfo_GetInitializerValue(info, &tensor));
     return describe_tensor(ort, tensor, value);
   }
-  const char* path = ort->api->ExternalInitializerInfo_GetFilePath(external);
-  brolly_status_t status = brolly_describer_copy(describer, path, strlen(path), &value->location);
+  const ORTCHAR_T* path = ort->api->ExternalInitializerInfo_GetFilePath(external);
+  brolly_status_t status = copy_path(describer, path, &value->location);
   value->offset = (uint64_t)ort->api->ExternalInitializerInfo_GetFileOffset(external);
   value->size = ort->api->ExternalInitializerInfo_GetByteSize(external);
   ort->api->ReleaseExternalInitializerInfo(external);
@@ -321,6 +346,6 @@ brolly_status_t brolly_describe_fused_graph(const brolly_describer_t* describer,
                                      .input_count = fused.input_count,
                                      .outputs = fused.outputs,
                                      .output_count = fused.output_count};
-  BROLLY_TRY_ORT(describer->ort, Graph_GetModelPath(graph, &out_graph->model_path));
+  BROLLY_TRY(brolly_describe_model_path(describer, graph, &out_graph->model_path));
   return describe_nodes(describer, graph, out_graph);
 }

@@ -33,6 +33,10 @@ brolly_status_t brolly_describer_allocate(const brolly_describer_t* describer, s
 brolly_status_t brolly_describer_copy(const brolly_describer_t* describer, const void* bytes,
                                       size_t size, const char** out_copy);
 
+// A copy in the arena, in UTF-8. Empty for a model that was loaded from memory.
+brolly_status_t brolly_describe_model_path(const brolly_describer_t* describer,
+                                           const OrtGraph* graph, const char** out_path);
+
 brolly_status_t brolly_list_nodes(const brolly_describer_t* describer, const OrtGraph* graph,
                                   brolly_ort_nodes_t* out_nodes);
 

@@ -36,13 +36,19 @@ static brolly_status_t label_memory(const brolly_ort_t* ort, brolly_offer_t* off
   return NULL;
 }
 
+// ORT names a GPU by its PCI address on Linux, and by its LUID, in decimal, on Windows.
 static bool is_same_hardware(const brolly_ort_t* ort, const OrtHardwareDevice* hardware,
                              const brolly_device_info_t* info) {
   OrtHardwareDeviceType type = ort->api->HardwareDevice_Type(hardware);
   if (info->backend == BROLLY_BACKEND_CPU) return type == OrtHardwareDeviceType_CPU;
   const OrtKeyValuePairs* metadata = ort->api->HardwareDevice_Metadata(hardware);
-  const char* address = metadata ? ort->api->GetKeyValue(metadata, "pci_bus_id") : NULL;
-  return type == OrtHardwareDeviceType_GPU && address && !strcasecmp(address, info->pci_address);
+  if (type != OrtHardwareDeviceType_GPU || !metadata) return false;
+  const char* address = ort->api->GetKeyValue(metadata, "pci_bus_id");
+  const char* luid = ort->api->GetKeyValue(metadata, "LUID");
+  uint64_t own_luid;
+  memcpy(&own_luid, info->luid, sizeof(own_luid));
+  if (luid && own_luid) return strtoull(luid, NULL, 10) == own_luid;
+  return address && !strcasecmp(address, info->pci_address);
 }
 
 // ORT reads sysfs, which shows no GPU under WSL or in many virtual machines.

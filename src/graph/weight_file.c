@@ -10,12 +10,6 @@
 #define MAX_OPEN_FILES 64
 #define FILE_BUCKETS 1024
 
-#ifdef _WIN32
-#define SEPARATORS "/\\"
-#else
-#define SEPARATORS "/"
-#endif
-
 struct brolly_weight_file_t {
   brolly_graph_t* graph;
   const char* location;
@@ -48,29 +42,24 @@ brolly_status_t brolly_weight_file_find(brolly_graph_t* graph, const char* locat
   return NULL;
 }
 
-// The length of the path up to and including its last separator.
-static size_t folder_length(const char* path) {
-  size_t length = strlen(path);
-  while (length && !strchr(SEPARATORS, path[length - 1])) --length;
-  return length;
-}
-
 // Whether the real path `path` lies under the real folder that holds `neighbour`.
 static bool lies_beside(const char* path, const char* neighbour) {
-  return strncmp(path, neighbour, folder_length(neighbour)) == 0;
+  return strncmp(path, neighbour, brolly_path_folder_length(neighbour)) == 0;
 }
 
 static bool lies_under(const char* path, const char* folder) {
   size_t length = strlen(folder);
   return strncmp(path, folder, length) == 0 &&
-         (length == folder_length(folder) || (path[length] && strchr(SEPARATORS, path[length])));
+         (length == brolly_path_folder_length(folder) ||
+          (path[length] && strchr(BROLLY_PATH_SEPARATORS, path[length])));
 }
 
 static bool climbs_out(const char* location) {
-  if (location[0] && strchr(SEPARATORS, location[0])) return true;
+  if (location[0] && strchr(BROLLY_PATH_SEPARATORS, location[0])) return true;
+  if (brolly_path_is_absolute(location)) return true;
   int64_t depth = 0;
   for (const char* part = location; *part && depth >= 0;) {
-    size_t length = strcspn(part, SEPARATORS);
+    size_t length = strcspn(part, BROLLY_PATH_SEPARATORS);
     if (length == 2 && strncmp(part, "..", 2) == 0) {
       --depth;
     } else if (length > 1 || (length == 1 && part[0] != '.')) {
@@ -118,7 +107,7 @@ static brolly_status_t leaves_folder(void) {
 static brolly_status_t open_file(brolly_weight_file_t* file) {
   if (climbs_out(file->location)) return leaves_folder();
   brolly_graph_t* graph = file->graph;
-  int length = (int)folder_length(graph->model_path);
+  int length = (int)brolly_path_folder_length(graph->model_path);
   const char* folder = length ? brolly_graph_text(graph, "%.*s", length, graph->model_path) : "./";
   const char* path = folder ? brolly_graph_text(graph, "%s%s", folder, file->location) : NULL;
   if (!path) return brolly_out_of_host_memory();
