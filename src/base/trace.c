@@ -62,6 +62,12 @@ static void print_event(brolly_json_t* json, const brolly_trace_event_t* event) 
   print_microseconds(json, "ts", event->start);
   print_microseconds(json, "dur", event->end - event->start);
   brolly_json_print(json, ", \"args\": {\"bytes\": %" PRIu64, event->bytes);
+  if (event->model) brolly_json_print(json, ", \"model\": %" PRId32, event->model);
+  if (event->step) brolly_json_print(json, ", \"step\": %" PRId32, event->step);
+  if (event->last_step) {
+    brolly_json_print(json, ", \"last_step\": %" PRId32 ", \"offset\": %" PRIu64, event->last_step,
+                      event->offset);
+  }
   if (event->node) brolly_json_string(json, ", \"node\": ", event->node);
   brolly_json_print(json, "}}" ENDING);
 }
@@ -80,4 +86,10 @@ void brolly_trace(brolly_trace_event_t event) {
   }
   brolly_mutex_unlock(&mutex);
   free(json.buffer);
+}
+
+void brolly_trace_now(brolly_trace_event_t event) {
+  if (!brolly_is_tracing()) return;
+  event.start = event.end = brolly_now();
+  brolly_trace(event);
 }

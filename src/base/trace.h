@@ -9,12 +9,17 @@
 #include "src/base/status.h"
 
 typedef struct brolly_trace_event_t {
-  const char* category;  // "load", "run", "kernel" or "copy"
+  const char* category;  // docs/tracing.md lists them
   const char* name;
   const char* node;  // may be NULL
   uint64_t start;    // times of brolly_now
   uint64_t end;
   uint64_t bytes;  // loaded or copied; for a kernel, the size of its primitive's weight
+  // Models, and the steps of each, count from 1; 0 where there is none.
+  int32_t model;
+  int32_t step;
+  int32_t last_step;  // until which a block of memory is held
+  uint64_t offset;    // of that block
 } brolly_trace_event_t;
 
 // Creates the file if the variable is set and that has not been done.
@@ -24,5 +29,8 @@ bool brolly_is_tracing(void);
 
 // Does nothing unless tracing. An event that cannot be written is lost.
 void brolly_trace(brolly_trace_event_t event);
+
+// For an event that happens at once and takes no time.
+void brolly_trace_now(brolly_trace_event_t event);
 
 #endif  // BROLLY_BASE_TRACE_H_

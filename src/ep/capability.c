@@ -1,11 +1,17 @@
 #include "src/ep/capability.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/base/checked.h"
+#include "src/base/trace.h"
 #include "src/ep/describe.h"
 #include "src/ep/partition.h"
 #include "src/onnx/compile.h"
+
+// Before this release, ORT leaves the values that subgraphs capture out of a fused node's inputs.
+#define ORT_WITH_CAPTURES 27
 
 typedef struct result_t {
   const char* name;
@@ -19,13 +25,12 @@ typedef struct survey_t {
   const char* model_path;
   brolly_ort_nodes_t nodes;
   brolly_partition_node_t* verdicts;  // one for each node
+  const char** labels;                // likewise; NULL for a node that is not ours to take
   result_t* results;                  // every node's outputs, sorted by name
   size_t result_count;
   size_t supported_count;
-  size_t declined_count;
-  const char* first_reason;
+  brolly_fallback_t* fallback;
   bool is_decoder;
-  bool has_captures;  // some node reads a value of an enclosing graph
 } survey_t;
 
 // False for a node that a provider of higher priority has taken.
@@ -49,43 +54,65 @@ static brolly_status_t check_node(const survey_t* survey, const OrtNode* source,
   size_t captures = 0;
   BROLLY_TRY(brolly_describe_node(&survey->describer, source, node));
   BROLLY_TRY_ORT(survey->describer.ort, Node_GetNumImplicitInputs(source, &captures));
-  // Most releases of ORT leave captured values out of a fused node's inputs.
-  if (captures) {
-    return brolly_error(BROLLY_UNSUPPORTED, "its subgraphs read values of the enclosing graph");
-  }
   brolly_status_t status = brolly_onnx_check_node(node, survey->model_path);
-  if (!status || brolly_status_code(status) == BROLLY_UNSUPPORTED) return status;
+  if (status && brolly_status_code(status) == BROLLY_UNSUPPORTED) return status;
   brolly_status_free(status);
-  return NULL;
+  if (!captures || survey->describer.ort->release >= ORT_WITH_CAPTURES) return NULL;
+  return brolly_error(
+      BROLLY_UNSUPPORTED,
+      "its branches read values of the enclosing graph, which needs ONNX Runtime 1.%d",
+      ORT_WITH_CAPTURES);
+}
+
+static size_t estimate_work(const brolly_onnx_node_t* node) {
+  static const char* const heavy_words[] = {"MatMul", "Gemm", "Conv", "Attention", "Einsum", "If"};
+  static const char* const views[] = {"Identity", "Dropout", "Reshape",
+                                      "Flatten",  "Squeeze", "Unsqueeze"};
+  for (size_t i = 0; i < BROLLY_COUNT_OF(heavy_words); ++i) {
+    if (strstr(node->op_type, heavy_words[i])) return BROLLY_HEAVY_WORK;
+  }
+  for (size_t i = 0; i < BROLLY_COUNT_OF(views); ++i) {
+    if (strcmp(node->op_type, views[i]) == 0) return 0;
+  }
+  const brolly_onnx_value_t* result = node->output_count ? node->outputs : NULL;
+  bool is_shape = result && result->type == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 &&
+                  (result->rank == 0 || result->rank == 1);
+  return !is_shape;
+}
+
+static void report_left(const survey_t* survey, size_t index, const char* reason) {
+  const char* label = survey->labels[index];
+  brolly_fallback_t* fallback = survey->fallback;
+  brolly_ort_log(survey->describer.ort, survey->logger, ORT_LOGGING_LEVEL_INFO,
+                 "brolly declines %s: %s", label, reason);
+  brolly_trace_now((brolly_trace_event_t){"declined", reason, label});
+  if (fallback->left_count++) return;
+  (void)snprintf(fallback->first_reason, sizeof(fallback->first_reason), "%s: %s", label, reason);
 }
 
 static brolly_status_t judge_node(survey_t* survey, size_t index) {
-  const brolly_ort_t* ort = survey->describer.ort;
-  if (!is_unassigned(ort, survey->nodes.items[index])) return NULL;
+  if (!is_unassigned(survey->describer.ort, survey->nodes.items[index])) return NULL;
   brolly_onnx_node_t node = {0};
   brolly_status_t reason = check_node(survey, survey->nodes.items[index], &node);
+  if (reason && brolly_status_code(reason) != BROLLY_UNSUPPORTED) return reason;
+  survey->labels[index] = brolly_onnx_label(survey->describer.arena, &node);
+  if (!survey->labels[index]) {
+    return brolly_status_join(brolly_status_from_code(BROLLY_OUT_OF_MEMORY), reason);
+  }
   if (!reason) {
-    survey->verdicts[index].supported = true;
+    survey->verdicts[index] = (brolly_partition_node_t){true, .work = estimate_work(&node)};
     survey->is_decoder |= strcmp(node.op_type, "GroupQueryAttention") == 0 ||
                           strcmp(node.op_type, "MatMulNBits") == 0;
     ++survey->supported_count;
     return NULL;
   }
-  if (brolly_status_code(reason) != BROLLY_UNSUPPORTED) return reason;
-
-  reason = brolly_status_prefix(reason, "%s node '%s'", node.op_type, node.name);
   if (survey->policy.strict) {
-    return brolly_status_prefix(reason, "strict=1 forbids leaving a node to another provider");
+    return brolly_status_prefix(reason, "strict=1 forbids leaving a node to another provider: %s",
+                                survey->labels[index]);
   }
-  const char* message = brolly_status_message(reason);
-  brolly_ort_log(ort, survey->logger, ORT_LOGGING_LEVEL_INFO, "brolly declines %s", message);
-  brolly_status_t status = NULL;
-  if (!survey->declined_count++) {
-    status =
-        brolly_describer_copy(&survey->describer, message, strlen(message), &survey->first_reason);
-  }
+  report_left(survey, index, brolly_status_message(reason));
   brolly_status_free(reason);
-  return status;
+  return NULL;
 }
 
 static int compare_results(const void* a, const void* b) {
@@ -127,10 +154,7 @@ static brolly_status_t link_node(survey_t* survey, size_t index) {
       brolly_describer_allocate(&survey->describer, operands.count, sizeof(size_t), &producers));
   for (size_t i = 0; i < operands.count; ++i) {
     result_t wanted = {0};
-    bool captured = false;
     if (!operands.items[i]) continue;
-    BROLLY_TRY_ORT(ort, ValueInfo_IsFromOuterScope(operands.items[i], &captured));
-    survey->has_captures |= captured;
     BROLLY_TRY_ORT(ort, GetValueInfoName(operands.items[i], &wanted.name));
     const result_t* result =
         bsearch(&wanted, survey->results, survey->result_count, sizeof(wanted), compare_results);
@@ -164,56 +188,88 @@ static brolly_status_t claim_groups(const survey_t* survey, OrtEpGraphSupportInf
   return NULL;
 }
 
-// ORT offers an If's branches before the If itself, which can be taken whole only if they are left.
-static brolly_status_t is_left_for_parent(const survey_t* survey, const OrtGraph* graph,
-                                          bool* out_left) {
-  const brolly_ort_t* ort = survey->describer.ort;
-  const OrtNode* parent = NULL;
-  const char* op_type = "";
-  BROLLY_TRY_ORT(ort, Graph_GetParentNode(graph, &parent));
-  if (parent) BROLLY_TRY_ORT(ort, Node_GetOperatorType(parent, &op_type));
-  *out_left = strcmp(op_type, "If") == 0 && !survey->declined_count && !survey->has_captures;
+static brolly_status_t leave_small_islands(survey_t* survey) {
+  size_t count = survey->nodes.count;
+  brolly_island_t* islands = NULL;
+  bool* was_supported = NULL;
+  BROLLY_TRY(brolly_describer_allocate(&survey->describer, count, sizeof(*islands), &islands));
+  BROLLY_TRY(brolly_describer_allocate(&survey->describer, count, sizeof(bool), &was_supported));
+  for (size_t i = 0; i < count; ++i) was_supported[i] = survey->verdicts[i].supported;
+  brolly_partition(survey->verdicts, count);
+  brolly_drop_small_islands(survey->verdicts, count, islands);
+  for (size_t i = 0; i < count; ++i) {
+    if (survey->verdicts[i].supported == was_supported[i]) continue;
+    --survey->supported_count;
+    report_left(survey, i, "it lies among declined nodes, and would not pay for its copies");
+  }
   return NULL;
+}
+
+// ORT offers an If's branches before the If itself, which can be taken whole only if they are left.
+static bool is_left_for(const survey_t* survey, const OrtNode* parent) {
+  brolly_onnx_node_t node = {0};
+  brolly_status_t reason = check_node(survey, parent, &node);
+  bool is_taken = !reason;
+  brolly_status_free(reason);
+  return is_taken;
 }
 
 static brolly_status_t survey_and_claim(survey_t* survey, const OrtGraph* graph,
                                         OrtEpGraphSupportInfo* claims) {
   const brolly_ort_t* ort = survey->describer.ort;
+  brolly_fallback_t* fallback = survey->fallback;
+  const OrtNode* parent = NULL;
+  BROLLY_TRY(brolly_trace_start());
   BROLLY_TRY(brolly_describe_model_path(&survey->describer, graph, &survey->model_path));
-  BROLLY_TRY(brolly_list_nodes(&survey->describer, graph, &survey->nodes));
-  BROLLY_TRY(brolly_describer_allocate(&survey->describer, survey->nodes.count,
-                                       sizeof(*survey->verdicts), &survey->verdicts));
-  for (size_t i = 0; i < survey->nodes.count; ++i) BROLLY_TRY(judge_node(survey, i));
-  BROLLY_TRY(index_results(survey));
-  for (size_t i = 0; i < survey->nodes.count; ++i) BROLLY_TRY(link_node(survey, i));
+  BROLLY_TRY_ORT(ort, Graph_GetParentNode(graph, &parent));
+  if (fallback->is_complete) *fallback = (brolly_fallback_t){.has_warned = fallback->has_warned};
+  if (parent && is_left_for(survey, parent)) return NULL;
 
-  bool left = false;
-  BROLLY_TRY(is_left_for_parent(survey, graph, &left));
-  if (left) return NULL;
+  BROLLY_TRY(brolly_list_nodes(&survey->describer, graph, &survey->nodes));
+  size_t count = survey->nodes.count;
+  BROLLY_TRY(brolly_describer_allocate(&survey->describer, count, sizeof(*survey->verdicts),
+                                       &survey->verdicts));
+  BROLLY_TRY(brolly_describer_allocate(&survey->describer, count, sizeof(char*), &survey->labels));
+  for (size_t i = 0; i < count; ++i) BROLLY_TRY(judge_node(survey, i));
+  BROLLY_TRY(index_results(survey));
+  for (size_t i = 0; i < count; ++i) BROLLY_TRY(link_node(survey, i));
   if (survey->policy.decoders_only && !survey->is_decoder) {
     brolly_ort_log(ort, survey->logger, ORT_LOGGING_LEVEL_INFO,
                    "brolly has no GPU, and leaves a model that is no decoder to ONNX Runtime. "
                    "Set profile=cpu to run it on brolly's CPU backend.");
     return NULL;
   }
-  if (survey->declined_count) {
-    brolly_ort_log(ort, survey->logger, ORT_LOGGING_LEVEL_WARNING,
-                   "brolly leaves %zu of %zu nodes to other providers; log level INFO lists them. "
-                   "The first is %s",
-                   survey->declined_count, survey->nodes.count, survey->first_reason);
-  }
+  if (survey->policy.weighs_copies) BROLLY_TRY(leave_small_islands(survey));
+  fallback->node_count += count;
+  fallback->is_complete = !parent;
+  // No Compile follows.
+  if (!survey->supported_count) brolly_warn_of_fallback(ort, survey->logger, fallback);
   return claim_groups(survey, claims);
 }
 
 brolly_status_t brolly_claim_supported_nodes(const brolly_ort_t* ort, const OrtLogger* logger,
                                              brolly_claim_policy_t policy, const OrtGraph* graph,
-                                             OrtEpGraphSupportInfo* claims) {
+                                             OrtEpGraphSupportInfo* claims,
+                                             brolly_fallback_t* fallback) {
   brolly_arena_t arena = {0};
-  survey_t survey = {
-      .describer = {.ort = ort, .arena = &arena}, .logger = logger, .policy = policy};
+  survey_t survey = {.describer = {.ort = ort, .arena = &arena},
+                     .logger = logger,
+                     .policy = policy,
+                     .fallback = fallback};
   brolly_status_t status = survey_and_claim(&survey, graph, claims);
   brolly_arena_clear(&arena);
   return status;
+}
+
+void brolly_warn_of_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
+                             brolly_fallback_t* fallback) {
+  if (!fallback->is_complete || !fallback->left_count || fallback->has_warned) return;
+  fallback->has_warned = true;
+  brolly_ort_log(ort, logger, ORT_LOGGING_LEVEL_WARNING,
+                 "brolly leaves %zu of %zu nodes to other providers; `brolly explain` or log level "
+                 "INFO lists them. "
+                 "The first is %s",
+                 fallback->left_count, fallback->node_count, fallback->first_reason);
 }
 
 brolly_status_t brolly_claim_any_node(const brolly_ort_t* ort, const OrtGraph* graph,

@@ -7,12 +7,29 @@
 typedef struct brolly_claim_policy_t {
   bool strict;         // a node that would be left to another provider is an error
   bool decoders_only;  // a graph with none of a decoder's own operators is left whole
+  bool weighs_copies;  // nodes too few to pay for copies between devices are left
 } brolly_claim_policy_t;
+
+// What a session has left to other providers. ORT offers the subgraphs one by one and the model's
+// own graph last, and this adds them up for a single warning. A zeroed one is empty.
+typedef struct brolly_fallback_t {
+  size_t node_count;
+  size_t left_count;
+  char first_reason[512];
+  bool is_complete;
+  bool has_warned;
+} brolly_fallback_t;
 
 // Logs the reason for each node that it declines. Claims nothing when it fails.
 brolly_status_t brolly_claim_supported_nodes(const brolly_ort_t* ort, const OrtLogger* logger,
                                              brolly_claim_policy_t policy, const OrtGraph* graph,
-                                             OrtEpGraphSupportInfo* claims);
+                                             OrtEpGraphSupportInfo* claims,
+                                             brolly_fallback_t* fallback);
+
+// Gives the warning, once, if the model's own graph has been offered. Call it from Compile: ORT may
+// first ask about a graph whose functions it has yet to inline.
+void brolly_warn_of_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
+                             brolly_fallback_t* fallback);
 
 // Claims one node, whatever it is, so that ORT goes on to call Compile.
 brolly_status_t brolly_claim_any_node(const brolly_ort_t* ort, const OrtGraph* graph,

@@ -7,8 +7,6 @@
 #include "src/base/text_windows.h"
 #endif
 
-#define MAX_SUBGRAPH_DEPTH 32
-
 // ORT hands out each list in two calls, one for the count and one for the items.
 #define READ_LIST(describer, list, owner, get_count, get_items)                                   \
   do {                                                                                            \
@@ -324,9 +322,9 @@ static brolly_status_t describe_nodes(const brolly_describer_t* describer, const
 static brolly_status_t describe_subgraph(const brolly_describer_t* parent, const OrtGraph* graph,
                                          brolly_onnx_graph_t* out_graph) {
   brolly_describer_t describer = *parent;
-  if (++describer.depth > MAX_SUBGRAPH_DEPTH) {
+  if (++describer.depth > BROLLY_MAX_SUBGRAPH_DEPTH) {
     return brolly_error(BROLLY_UNSUPPORTED, "its subgraphs nest more than %d deep",
-                        MAX_SUBGRAPH_DEPTH);
+                        BROLLY_MAX_SUBGRAPH_DEPTH);
   }
   brolly_ort_values_t inputs = {0};
   brolly_ort_values_t outputs = {0};

@@ -24,8 +24,11 @@ OrtStatus* brolly_ort_negotiate(const OrtApiBase* base, brolly_ort_t* out_ort) {
              BROLLY_OLDEST_ORT_API, release);
     return base->GetApi(1)->CreateStatus(ORT_FAIL, message);
   }
-  *out_ort =
-      (brolly_ort_t){.base = base, .api = api, .ep_api = api->GetEpApi(), .version = version};
+  *out_ort = (brolly_ort_t){.base = base,
+                            .api = api,
+                            .ep_api = api->GetEpApi(),
+                            .version = version,
+                            .release = newest_api(release)};
   return NULL;
 }
 

@@ -27,6 +27,7 @@ typedef struct brolly_ort_t {
   // The older of the runtime and our headers. Every struct that we hand over is stamped with it:
   // ORT calls whatever follows a struct that claims more, and ignores features when it claims less.
   uint32_t version;
+  uint32_t release;  // N of the runtime's own 1.N
 } brolly_ort_t;
 
 OrtStatus* brolly_ort_negotiate(const OrtApiBase* base, brolly_ort_t* out_ort);

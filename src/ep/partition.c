@@ -15,3 +15,43 @@ size_t brolly_partition(brolly_partition_node_t* nodes, size_t node_count) {
   }
   return stage_count;
 }
+
+// A copy crosses the bus at about the speed of one pass over the tensor on the CPU, and comes with
+// a wait and with the cost of one more fused node.
+#define WORK_OF_A_COPY 3
+
+static size_t find_root(brolly_island_t* islands, size_t node) {
+  while (islands[node].root != node) {
+    node = islands[node].root = islands[islands[node].root].root;
+  }
+  return node;
+}
+
+void brolly_drop_small_islands(brolly_partition_node_t* nodes, size_t node_count,
+                               brolly_island_t* islands) {
+  for (size_t i = 0; i < node_count; ++i) {
+    const brolly_partition_node_t* node = &nodes[i];
+    islands[i] = (brolly_island_t){.root = i, .work = node->work};
+    bool is_copied_in = false;
+    for (size_t p = 0; p < node->producer_count; ++p) {
+      size_t producer = node->producers[p];
+      if (!nodes[producer].supported) {
+        is_copied_in = true;
+      } else if (!node->supported) {
+        islands[find_root(islands, producer)].copies += !islands[producer].is_copied_out;
+        islands[producer].is_copied_out = true;
+      } else if (nodes[producer].stage == node->stage) {
+        brolly_island_t* joined = &islands[find_root(islands, producer)];
+        if (joined->root == i) continue;
+        joined->root = i;
+        islands[i].work += joined->work;
+        islands[i].copies += joined->copies;
+      }
+    }
+    islands[i].copies += is_copied_in;
+  }
+  for (size_t i = 0; i < node_count; ++i) {
+    const brolly_island_t* island = &islands[find_root(islands, i)];
+    if (island->work < WORK_OF_A_COPY * island->copies) nodes[i].supported = false;
+  }
+}

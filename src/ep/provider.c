@@ -17,6 +17,7 @@ typedef struct provider_t {
   const brolly_offer_t* offer;
   brolly_options_t options;
   brolly_route_t route;
+  brolly_fallback_t fallback;
   brolly_status_t refusal;  // waits for Compile
   brolly_queue_t* queue;    // for runs with no stream; made by the first Compile
 } provider_t;
@@ -33,8 +34,12 @@ static OrtStatus* ORT_API_CALL get_capability(OrtEp* base, const OrtGraph* graph
   if (!provider->refusal) {
     bool wants_all = options->strict || options->cpu_fallback_disabled || options->has_model_arch;
     brolly_claim_policy_t policy = {.strict = options->strict,
-                                    .decoders_only = provider->route.decoders_only && !wants_all};
-    provider->refusal = brolly_claim_supported_nodes(ort, provider->logger, policy, graph, claims);
+                                    .decoders_only = provider->route.decoders_only && !wants_all,
+                                    .weighs_copies = provider->offer->device_memory &&
+                                                     !options->strict &&
+                                                     !options->cpu_fallback_disabled};
+    provider->refusal = brolly_claim_supported_nodes(ort, provider->logger, policy, graph, claims,
+                                                     &provider->fallback);
   }
   if (!provider->refusal) return NULL;
   return brolly_status_to_ort(ort, brolly_claim_any_node(ort, graph, claims));
@@ -58,6 +63,7 @@ static OrtStatus* ORT_API_CALL compile(OrtEp* base, const OrtGraph** graphs,
   provider_t* provider = (provider_t*)base;
   const brolly_ort_t* ort = &provider->factory->ort;
   brolly_status_t status = brolly_status_share(provider->refusal);
+  if (!status) brolly_warn_of_fallback(ort, provider->logger, &provider->fallback);
   if (!status) status = open_queue(provider);
   for (size_t i = 0; !status && i < count; ++i) {
     status = brolly_compute_create(ort, provider->offer->device, provider->queue, graphs[i],

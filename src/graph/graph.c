@@ -74,6 +74,8 @@ brolly_status_t brolly_graph_insert(brolly_graph_t* graph, brolly_node_t* before
   brolly_node_t* copy = brolly_graph_allocate(graph, 1, sizeof(*copy));
   if (!copy) return brolly_out_of_host_memory();
   *copy = *node;
+  copy->origin = node->name;
+  copy->heir = NULL;
   use_inputs(copy);
   for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS; ++slot) {
     if (copy->outputs[slot]) copy->outputs[slot]->producer = copy;
@@ -115,29 +117,34 @@ static void drop_use(brolly_graph_t* graph, brolly_value_t* value, brolly_node_t
   }
 }
 
-static void drain(brolly_graph_t* graph, brolly_node_t* stack) {
+static void drain(brolly_graph_t* graph, brolly_node_t* stack, brolly_node_t* heir) {
   while (stack) {
     brolly_node_t* node = stack;
     stack = node->previous;
+    node->heir = heir;
+    node->previous = graph->removed;
+    graph->removed = node;
     for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
       drop_use(graph, node->inputs[slot], &stack);
     }
   }
 }
 
-static void remove_node(brolly_graph_t* graph, brolly_node_t* node) {
+static void remove_node(brolly_graph_t* graph, brolly_node_t* node, brolly_node_t* heir) {
   brolly_node_t* stack = NULL;
   unlink_node(graph, node, &stack);
-  drain(graph, stack);
+  drain(graph, stack, heir);
 }
 
 void brolly_graph_set_input(brolly_graph_t* graph, brolly_node_t* node, int slot,
                             brolly_value_t* value) {
   if (value) ++value->uses;
   brolly_node_t* stack = NULL;
+  const brolly_value_t* old = node->inputs[slot];
+  bool is_remade = old && value && value->producer && value->index > old->index;
   drop_use(graph, node->inputs[slot], &stack);
   node->inputs[slot] = value;
-  drain(graph, stack);
+  drain(graph, stack, is_remade ? value->producer : node);
 }
 
 void brolly_graph_rewrite(brolly_graph_t* graph, brolly_node_t* node, brolly_node_t replacement) {
@@ -155,7 +162,7 @@ void brolly_graph_rewrite(brolly_graph_t* graph, brolly_node_t* node, brolly_nod
 
 void brolly_graph_prune(brolly_graph_t* graph) {
   BROLLY_FOR_NODES(node, graph) {
-    if (is_unused(node)) remove_node(graph, node);
+    if (is_unused(node)) remove_node(graph, node, NULL);
   }
 }
 
@@ -164,7 +171,7 @@ void brolly_graph_hand_over(brolly_graph_t* graph, brolly_node_t* node, brolly_n
   if (heir->outputs[slot]) heir->outputs[slot]->producer = NULL;
   heir->outputs[slot] = node->outputs[0];
   heir->outputs[slot]->producer = heir;
-  remove_node(graph, node);
+  remove_node(graph, node, heir);
 }
 
 static bool same_weight(const brolly_weight_t* a, const brolly_weight_t* b) {

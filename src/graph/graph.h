@@ -67,7 +67,9 @@ struct brolly_weight_t {
 
 struct brolly_node_t {
   brolly_op_t op;
-  const char* name;  // for messages: the type and name of the ONNX node that it came from
+  const char* name;     // for messages: the type and name of the ONNX node that it came from
+  const char* origin;   // the name that it was inserted with
+  brolly_node_t* heir;  // once it is removed: the node that does its work, if any
   brolly_value_t* inputs[BROLLY_MAX_NODE_INPUTS];  // NULL where absent
   brolly_value_t* outputs[BROLLY_MAX_NODE_OUTPUTS];
   brolly_weight_t* weight;
@@ -80,6 +82,7 @@ typedef struct brolly_graph_t {
   brolly_arena_t arena;
   brolly_node_t* first;
   brolly_node_t* last;
+  brolly_node_t* removed;  // the latest first, linked by `previous`
   int32_t value_count;
   brolly_value_t** inputs;
   size_t input_count;

@@ -2,8 +2,12 @@
 #ifndef BROLLY_ONNX_COMPILE_H_
 #define BROLLY_ONNX_COMPILE_H_
 
+#include "src/base/arena.h"
 #include "src/onnx/description.h"
 #include "src/plan/model.h"
+
+// What messages call the node: "Add node 'sum'". NULL if memory has run out.
+const char* brolly_onnx_label(brolly_arena_t* arena, const brolly_onnx_node_t* node);
 
 // Lowers the node alone, so the answer cannot differ from that of compiling it. It is the same for
 // every device. `model_path` is as in brolly_onnx_graph_t; weights are not read.

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define BROLLY_MAX_SUBGRAPH_DEPTH 32
+
 // Values are matched by name, so each mention of one may be a copy of its own.
 typedef struct brolly_onnx_value_t {
   const char* name;     // NULL or "" for an optional input or output that is left out

@@ -1,5 +1,6 @@
 #include "src/onnx/import.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "src/base/checked.h"
@@ -30,22 +31,41 @@ static const operator_t operators[] = {
 typedef struct binding_t {
   const char* name;
   brolly_value_t* value;
+  const brolly_onnx_value_t* initializer;  // that the value was made from, if any
 } binding_t;
 
-typedef struct importer_t {
+// What a name meant before a subgraph defined it.
+typedef struct shadow_t {
+  binding_t* binding;
+  binding_t before;
+  struct shadow_t* next;
+} shadow_t;
+
+typedef struct brolly_importer_t {
   brolly_graph_t* graph;
   brolly_arena_t temporaries;
   binding_t* bindings;  // open addressing, never more than half full
   size_t capacity;
+  shadow_t* shadows;     // the newest first
+  int depth;             // of the subgraph being lowered
   bool inputs_are_free;  // a node is being tried alone, so nothing produces its inputs
 } importer_t;
 
-static brolly_status_t start(importer_t* importer, const brolly_onnx_graph_t* description) {
+static size_t count_names(const brolly_onnx_graph_t* description, int depth) {
   size_t names = description->input_count + description->output_count;
   for (size_t index = 0; index < description->node_count; ++index) {
-    names += description->nodes[index].input_count + description->nodes[index].output_count;
+    const brolly_onnx_node_t* node = &description->nodes[index];
+    names += node->input_count + node->output_count;
+    for (size_t at = 0; at < node->attribute_count && depth < BROLLY_MAX_SUBGRAPH_DEPTH; ++at) {
+      if (node->attributes[at].kind != BROLLY_ONNX_ATTRIBUTE_GRAPH) continue;
+      names += count_names(node->attributes[at].graph, depth + 1);
+    }
   }
-  importer->capacity = 2 * names + 1;
+  return names;
+}
+
+static brolly_status_t start(importer_t* importer, const brolly_onnx_graph_t* description) {
+  importer->capacity = 2 * count_names(description, 0) + 1;
   importer->bindings =
       brolly_arena_allocate(&importer->temporaries, importer->capacity, sizeof(binding_t));
   if (!importer->bindings) return brolly_out_of_host_memory();
@@ -62,17 +82,49 @@ static binding_t* find_binding(const importer_t* importer, const char* name) {
   return &importer->bindings[at];
 }
 
+// An initializer whose name was free stays bound after its subgraph, so that a weight which two
+// branches read is loaded once.
+static brolly_status_t define(importer_t* importer, binding_t* binding, brolly_value_t* value,
+                              const brolly_onnx_value_t* initializer) {
+  if (importer->depth && (binding->value || !initializer)) {
+    shadow_t* shadow = brolly_arena_allocate(&importer->temporaries, 1, sizeof(*shadow));
+    if (!shadow) return brolly_out_of_host_memory();
+    *shadow = (shadow_t){binding, *binding, importer->shadows};
+    importer->shadows = shadow;
+  }
+  binding->value = value;
+  binding->initializer = initializer;
+  return NULL;
+}
+
+// Subgraphs may each have an initializer of their own under one name.
+static bool is_same_initializer(const brolly_onnx_value_t* a, const brolly_onnx_value_t* b) {
+  if (a->type != b->type || a->size != b->size || !a->location != !b->location) return false;
+  brolly_shape_t left = brolly_described_shape(a);
+  brolly_shape_t right = brolly_described_shape(b);
+  if (!brolly_shape_equal(&left, &right)) return false;
+  if (a->location) return a->offset == b->offset && strcmp(a->location, b->location) == 0;
+  return a->data == b->data || a->size == 0 || memcmp(a->data, b->data, a->size) == 0;
+}
+
+static bool means(const importer_t* importer, const binding_t* binding,
+                  const brolly_onnx_value_t* description) {
+  if (!binding->value) return false;
+  if (!description->is_constant) return true;
+  if (!binding->initializer) return importer->depth == 0;
+  return is_same_initializer(binding->initializer, description);
+}
+
 static brolly_status_t resolve(importer_t* importer, const brolly_onnx_value_t* description,
                                brolly_value_t** out_value) {
   binding_t* binding = find_binding(importer, description->name);
-  if (!binding->value) {
-    if (!description->is_constant && !importer->inputs_are_free) {
-      return BROLLY_MALFORMED("nothing before it produces '%s'", description->name);
-    }
-    BROLLY_TRY(brolly_import_value(importer->graph, description, &binding->value));
-  }
   *out_value = binding->value;
-  return NULL;
+  if (means(importer, binding, description)) return NULL;
+  if (!description->is_constant && !importer->inputs_are_free) {
+    return BROLLY_MALFORMED("nothing before it produces '%s'", description->name);
+  }
+  BROLLY_TRY(brolly_import_value(importer->graph, description, out_value));
+  return define(importer, binding, *out_value, description->is_constant ? description : NULL);
 }
 
 static brolly_status_t find_operator(const brolly_onnx_node_t* node,
@@ -124,8 +176,10 @@ static brolly_status_t bind_output(importer_t* importer, const brolly_lowering_t
                           output->name, brolly_type_name(output->type), output->rank);
   }
   binding_t* binding = find_binding(importer, output->name);
-  if (binding->value) return BROLLY_MALFORMED("'%s' is defined twice", output->name);
-  binding->value = value;
+  if (binding->value && !binding->initializer && !importer->depth) {
+    return BROLLY_MALFORMED("'%s' is defined twice", output->name);
+  }
+  BROLLY_TRY(define(importer, binding, value, NULL));
   if (!value->producer || value->name[0]) return NULL;
   if (output->rank >= 0) value->shape = brolly_described_shape(output);
   value->name = brolly_arena_copy_string(&importer->graph->arena, output->name);
@@ -147,7 +201,8 @@ static brolly_status_t lower_node(importer_t* importer, const brolly_onnx_node_t
                                 .name = name,
                                 .variant = row->variant,
                                 .inputs = make_slots(importer, node->input_count),
-                                .outputs = make_slots(importer, node->output_count)};
+                                .outputs = make_slots(importer, node->output_count),
+                                .importer = importer};
   if (!lowering.inputs || !lowering.outputs) return brolly_out_of_host_memory();
   BROLLY_TRY(gather_inputs(importer, row, &lowering));
   brolly_status_t status = row->lower(&lowering);
@@ -162,13 +217,51 @@ static brolly_status_t lower_node(importer_t* importer, const brolly_onnx_node_t
   return NULL;
 }
 
-static const char* name_node(brolly_graph_t* graph, const brolly_onnx_node_t* node) {
-  if (node->name && node->name[0]) {
-    return brolly_graph_text(graph, "%s node '%s'", node->op_type, node->name);
-  }
+const char* brolly_onnx_label(brolly_arena_t* arena, const brolly_onnx_node_t* node) {
+  bool is_named = node->name && node->name[0];
   bool has_output = node->output_count && brolly_onnx_is_present(&node->outputs[0]);
-  return brolly_graph_text(graph, "%s node that makes '%s'", node->op_type,
-                           has_output ? node->outputs[0].name : "");
+  const char* name = is_named ? node->name : (has_output ? node->outputs[0].name : "");
+  size_t size = strlen(node->op_type) + strlen(name) + sizeof(" node that makes ''");
+  char* label = brolly_arena_allocate(arena, size, 1);
+  if (label) {
+    (void)snprintf(label, size, "%s node %s'%s'", node->op_type, is_named ? "" : "that makes ",
+                   name);
+  }
+  return label;
+}
+
+static brolly_status_t lower_nodes(importer_t* importer, const brolly_onnx_graph_t* description) {
+  for (size_t index = 0; index < description->node_count; ++index) {
+    const char* name = brolly_onnx_label(&importer->graph->arena, &description->nodes[index]);
+    if (!name) return brolly_out_of_host_memory();
+    BROLLY_TRY(
+        brolly_status_prefix(lower_node(importer, &description->nodes[index], name), "%s", name));
+  }
+  return NULL;
+}
+
+brolly_status_t brolly_lower_subgraph(const brolly_lowering_t* lowering,
+                                      const brolly_onnx_graph_t* subgraph,
+                                      brolly_value_t** out_values) {
+  importer_t* importer = lowering->importer;
+  const shadow_t* outer = importer->shadows;
+  if (++importer->depth > BROLLY_MAX_SUBGRAPH_DEPTH) {
+    return BROLLY_DECLINE("subgraphs nest more than %d deep", BROLLY_MAX_SUBGRAPH_DEPTH);
+  }
+  if (subgraph->input_count) return BROLLY_MALFORMED("the subgraph must have no inputs");
+  BROLLY_TRY(lower_nodes(importer, subgraph));
+  for (size_t index = 0; index < subgraph->output_count; ++index) {
+    const brolly_onnx_value_t* output = &subgraph->outputs[index];
+    if (!brolly_onnx_is_present(output) || brolly_onnx_is_nibble(output->type)) {
+      return BROLLY_DECLINE("output %zu is not a tensor of whole bytes", index);
+    }
+    BROLLY_TRY(resolve(importer, output, &out_values[index]));
+  }
+  for (; importer->shadows != outer; importer->shadows = importer->shadows->next) {
+    *importer->shadows->binding = importer->shadows->before;
+  }
+  --importer->depth;
+  return NULL;
 }
 
 static brolly_status_t import_graph(importer_t* importer, const brolly_onnx_graph_t* description) {
@@ -186,12 +279,7 @@ static brolly_status_t import_graph(importer_t* importer, const brolly_onnx_grap
     (*value)->is_input = true;
     find_binding(importer, (*value)->name)->value = *value;
   }
-  for (size_t index = 0; index < description->node_count; ++index) {
-    const char* name = name_node(graph, &description->nodes[index]);
-    if (!name) return brolly_out_of_host_memory();
-    BROLLY_TRY(
-        brolly_status_prefix(lower_node(importer, &description->nodes[index], name), "%s", name));
-  }
+  BROLLY_TRY(lower_nodes(importer, description));
   for (; graph->output_count < description->output_count; ++graph->output_count) {
     brolly_value_t** value = &graph->outputs[graph->output_count];
     BROLLY_TRY(resolve(importer, &description->outputs[graph->output_count], value));

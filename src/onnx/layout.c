@@ -87,33 +87,3 @@ brolly_status_t brolly_lower_gather(brolly_lowering_t* lowering) {
       .picks_one = indices->is_constant && brolly_shape_count(&indices->shape) == 1};
   return brolly_lower_same_type(lowering, gather);
 }
-
-static brolly_status_t select_output(brolly_lowering_t* lowering, size_t index) {
-  static const char* const names[] = {"then_branch", "else_branch"};
-  brolly_node_t select = {.op = BROLLY_OP_SELECT, .inputs = {lowering->inputs[0]}};
-  int32_t type = 0;
-  for (int side = 0; side < 2; ++side) {
-    const brolly_onnx_attribute_t* branch =
-        brolly_attribute(lowering, names[side], BROLLY_ONNX_ATTRIBUTE_GRAPH);
-    if (!branch || branch->graph->output_count != lowering->node->output_count) {
-      return BROLLY_MALFORMED("%s does not give each of the node's outputs", names[side]);
-    }
-    const brolly_onnx_value_t* output = &branch->graph->outputs[index];
-    if (!output->is_constant || brolly_onnx_is_nibble(output->type)) {
-      return BROLLY_DECLINE("%s computes something; only branches of constants are supported",
-                            names[side]);
-    }
-    if (type && output->type != type) return BROLLY_MALFORMED("the branches differ in type");
-    type = output->type;
-    BROLLY_TRY(brolly_import_value(lowering->graph, output, &select.inputs[1 + side]));
-  }
-  return brolly_lower_to(lowering, select, (brolly_type_t)type, &lowering->outputs[index]);
-}
-
-brolly_status_t brolly_lower_if_of_constants(brolly_lowering_t* lowering) {
-  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_TYPES(BROLLY_TYPE_BOOL)));
-  for (size_t index = 0; index < lowering->node->output_count; ++index) {
-    BROLLY_TRY(select_output(lowering, index));
-  }
-  return NULL;
-}

@@ -24,6 +24,7 @@ typedef struct brolly_lowering_t {
   brolly_value_t** outputs;
   uint64_t attributes_read;
   brolly_status_t failure;  // see formula.h
+  struct brolly_importer_t* importer;
 } brolly_lowering_t;
 
 typedef brolly_status_t brolly_lower_t(brolly_lowering_t* lowering);
@@ -75,6 +76,12 @@ brolly_status_t brolly_lower_to(brolly_lowering_t* lowering, brolly_node_t node,
 
 // Appends a primitive of the first input, whose result has that type and is the first output.
 brolly_status_t brolly_lower_same_type(brolly_lowering_t* lowering, brolly_node_t node);
+
+// Appends the primitives of a subgraph that has no inputs, and gives one value for each of its
+// outputs. It may read what the enclosing graphs have defined so far.
+brolly_status_t brolly_lower_subgraph(const brolly_lowering_t* lowering,
+                                      const brolly_onnx_graph_t* subgraph,
+                                      brolly_value_t** out_values);
 
 // Adds the described value to the graph, with no producer.
 brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_value_t* description,

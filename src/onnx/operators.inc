@@ -43,7 +43,7 @@ OPERATOR("", "GreaterOrEqual", 12, 16, 2, 2, on_numbers, BROLLY_MAP_GREATER_OR_E
 OPERATOR("", "HardSigmoid", 6, 22, 1, 1, hard_sigmoid, 0)  // Floats
 OPERATOR("", "HardSwish", 14, 22, 1, 1, hard_swish, 0)  // Floats
 OPERATOR("", "Identity", 1, 25, 1, 1, identity, 0)  // Any
-OPERATOR("", "If", 1, 25, 1, 1, if_of_constants, 0)  // Any | A branch that returns anything but constants
+OPERATOR("", "If", 1, 25, 1, 1, if, 0)  // Any | A branch with a node that is declined
 OPERATOR("", "IsInf", 10, 20, 1, 1, is_inf, 0)  // Floats
 OPERATOR("", "IsNaN", 9, 20, 1, 1, is_nan, 0)  // Floats
 OPERATOR("", "LayerNormalization", 17, 17, 2, 3, layer_norm, true)  // Floats | `stash_type` other than 1

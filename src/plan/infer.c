@@ -76,18 +76,33 @@ static void value_changed(brolly_state_t* state, const brolly_value_t* value) {
   }
 }
 
+// Skipped steps lose their marks, so on a change of sides all the If's steps start afresh.
+static void take_branch(brolly_state_t* state, int32_t index) {
+  int32_t pair = state->program->steps[index].decides;
+  int32_t side = *(const uint8_t*)state->steps[index].call.outputs[0]->data != 0;
+  if (state->taken[pair + side]) return;
+  state->taken[pair + side] = true;
+  state->taken[pair + !side] = false;
+  for (int32_t step = index + 1; step < state->program->branches[pair].end; ++step) {
+    brolly_mark(state->to_infer, step);
+    brolly_mark(state->to_emit, step);
+  }
+}
+
 brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment) {
   const brolly_program_t* program = state->program;
   int32_t end = program->segments[segment].end;
   for (int32_t index = brolly_take_mark(state->to_infer, program->segments[segment].first, end);
        index < end; index = brolly_take_mark(state->to_infer, index + 1, end)) {
     const brolly_step_t* step = &program->steps[index];
+    if (brolly_state_skips(state, step)) continue;
     brolly_status_t status = infer_shapes(state, index);
     if (!status && step->on_host) status = evaluate_on_host(state, index);
     if (status) return brolly_status_prefix(status, "%s", step->node->name);
     if (!step->on_host) continue;
     BROLLY_TRY(brolly_state_take_fault(state, &state->host_fault));
     value_changed(state, step->node->outputs[0]);
+    if (step->decides != BROLLY_NONE) take_branch(state, index);
   }
   return NULL;
 }

@@ -97,7 +97,7 @@ static brolly_status_t commit(pass_t* pass, int32_t index) {
 static brolly_status_t emit_step(pass_t* pass, int32_t index) {
   brolly_state_t* state = pass->state;
   state->emitted.count = 0;
-  if (place_outputs(pass, index)) {
+  if (!brolly_state_skips(state, &state->program->steps[index]) && place_outputs(pass, index)) {
     brolly_emitter_t emitter = {.target = &state->program->target,
                                 .list = &state->emitted,
                                 .counters = state->counters,
@@ -154,7 +154,10 @@ brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
     BROLLY_TRY(emit_marked_steps(&pass));
   }
   pass.segment->list_is_valid = true;
-  if (brolly_is_tracing()) return brolly_state_launch_traced(state, segment);
+  if (brolly_is_tracing()) {
+    if (pass.appending) brolly_state_trace_memory(state, segment);
+    return brolly_state_launch_traced(state, segment);
+  }
 
   const brolly_launch_list_t* list = &pass.segment->list;
   bool changes_are_listed = !pass.appending && state->changed_count <= BROLLY_MAX_CHANGED_LAUNCHES;

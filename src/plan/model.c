@@ -67,6 +67,7 @@ brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* devi
     brolly_model_destroy(model);
     return status;
   }
+  brolly_program_trace(&model->program);
   *out_model = model;
   return NULL;
 }

@@ -60,6 +60,8 @@ static brolly_status_t add_step(brolly_program_t* program, const brolly_node_t* 
   program->steps[index] = (brolly_step_t){.node = node,
                                           .primitive = brolly_primitive(node->op),
                                           .segment = program->segment_count - 1,
+                                          .branch = BROLLY_NONE,
+                                          .decides = BROLLY_NONE,
                                           .first_to_expire = BROLLY_NONE,
                                           .on_host = node->outputs[0]->on_host};
   for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
@@ -104,5 +106,5 @@ brolly_status_t brolly_program_analyse(brolly_program_t* program) {
   }
   BROLLY_FOR_NODES(node, graph) BROLLY_TRY(add_step(program, node));
   find_lifetimes(program);
-  return NULL;
+  return brolly_program_find_branches(program);
 }

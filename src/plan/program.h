@@ -30,9 +30,19 @@ typedef struct brolly_step_t {
   const brolly_node_t* node;
   const brolly_primitive_t* primitive;
   int32_t segment;
+  int32_t branch;           // the innermost that alone needs the step, or BROLLY_NONE
+  int32_t decides;          // the first of two branches whose condition it gives, or BROLLY_NONE
   int32_t first_to_expire;  // a value whose last step this is, or BROLLY_NONE
   bool on_host;
 } brolly_step_t;
+
+// The steps that only one side of an If needs. Branches come in pairs, for false and for true.
+typedef struct brolly_branch_t {
+  int32_t decider;  // the step that gives the condition, before all of the branch's own
+  int32_t end;      // after the last of them
+  int32_t parent;   // the branch that holds the If, or BROLLY_NONE
+  int32_t depth;
+} brolly_branch_t;
 
 // Steps whose shapes are all known before any of them runs. Most models have one segment; another
 // starts where a shape depends on what a kernel computed.
@@ -52,13 +62,23 @@ typedef struct brolly_program_t {
   int32_t segment_count;
   int32_t* fetches;  // the steps that read the device's memory, and so run every time
   int32_t fetch_count;
+  brolly_branch_t* branches;
+  int32_t branch_count;
   void* weight_memory;
+  size_t weight_bytes;
+  int32_t trace_number;
 } brolly_program_t;
 
 // Fills in a program whose graph has been placed; all but the weights.
 brolly_status_t brolly_program_analyse(brolly_program_t* program);
 
+// The last part of that: finds the steps that a run may skip.
+brolly_status_t brolly_program_find_branches(brolly_program_t* program);
+
 // Reads, uploads and packs the weights, and waits for that.
 brolly_status_t brolly_program_load_weights(brolly_program_t* program);
+
+// If tracing, lists the steps, the nodes that each stands for, and the weights.
+void brolly_program_trace(brolly_program_t* program);
 
 #endif  // BROLLY_PLAN_PROGRAM_H_

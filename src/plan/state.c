@@ -20,7 +20,8 @@ static bool allocate_arrays(brolly_state_t* state) {
   return ALLOCATE(tensors, values) && ALLOCATE(value_blocks, values) && ALLOCATE(steps, steps) &&
          ALLOCATE(scratch_blocks, steps) && ALLOCATE(segments, program->segment_count) &&
          ALLOCATE(staged_inputs, program->graph->input_count) &&
-         ALLOCATE(to_infer, mark_words(program)) && ALLOCATE(to_emit, mark_words(program));
+         ALLOCATE(taken, program->branch_count) && ALLOCATE(to_infer, mark_words(program)) &&
+         ALLOCATE(to_emit, mark_words(program));
 #undef ALLOCATE
 }
 

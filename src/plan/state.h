@@ -41,6 +41,7 @@ typedef struct brolly_state_t {
   brolly_block_t* scratch_blocks;
   brolly_segment_state_t* segments;
   brolly_staged_input_t* staged_inputs;
+  bool* taken;  // by branch: what its condition was when last worked out
 
   // A bit for each step that has to work out its shapes, or its launches, again.
   uint64_t* to_infer;
@@ -89,8 +90,20 @@ brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment);
 // launch.c: addresses and launches.
 brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment);
 
+// trace_plan.c: lists where the segment's tensors lie.
+void brolly_state_trace_memory(const brolly_state_t* state, int32_t segment);
+
 // trace.c: in place of the replay.
 brolly_status_t brolly_state_launch_traced(const brolly_state_t* state, int32_t segment);
+
+// A skipped step's outputs have no shape or address that can be trusted.
+static inline bool brolly_state_skips(const brolly_state_t* state, const brolly_step_t* step) {
+  int32_t branch = step->branch;
+  while (branch != BROLLY_NONE && state->taken[branch]) {
+    branch = state->program->branches[branch].parent;
+  }
+  return branch != BROLLY_NONE;
+}
 
 static inline void brolly_mark(uint64_t* bits, int32_t step) {
   bits[step / 64] |= UINT64_C(1) << (step % 64);

@@ -30,7 +30,10 @@ static void write_events(const brolly_state_t* state, int32_t segment, const dou
        ++index) {
     const brolly_step_state_t* step = &state->steps[index];
     const brolly_node_t* node = step->call.node;
-    brolly_trace_event_t event = {.category = "kernel", .node = node->name};
+    brolly_trace_event_t event = {.category = "kernel",
+                                  .node = node->name,
+                                  .model = program->trace_number,
+                                  .step = index + 1};
     if (node->op == BROLLY_OP_PRODUCT) {
       event.bytes =
           (uint64_t)node->weight->family->packed_bytes(&program->target, &node->weight->format);

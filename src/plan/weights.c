@@ -139,6 +139,7 @@ static brolly_status_t allocate_memory(loader_t* loader) {
   }
   brolly_status_t status =
       brolly_direct_allocate(program->device, BROLLY_MEMORY_DEVICE, total, &program->weight_memory);
+  program->weight_bytes = total;
   loader->staging_bytes = brolly_min(enough, all_staged);
   if (!status && loader->staging_bytes) {
     status = brolly_direct_allocate(program->device, BROLLY_MEMORY_DEVICE,

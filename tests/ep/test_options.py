@@ -29,7 +29,7 @@ def sum_model():
 @pytest.fixture
 def mixed_model():
     graph = Graph()
-    square = graph.node("Add", graph.random_input(4, 4), graph.random(4))
+    square = graph.node("MatMul", graph.random_input(4, 4), graph.random(4, 4))
     return graph.model(graph.node("Det", square))
 
 
@@ -63,7 +63,7 @@ def test_cpu_profile_on_a_gpu_names_the_variable(brolly, sum_model):
 
 
 def test_declined_node_warns_once_or_fails_when_strict(brolly, mixed_model, capfd):
-    assert assignment(open_session(brolly, mixed_model, profile="llm")) == ([["Add"]], ["Det"])
+    assert assignment(open_session(brolly, mixed_model, profile="llm")) == ([["MatMul"]], ["Det"])
     [warning] = warnings(capfd)
     assert "1 of 2 nodes" in warning
     with raises("strict=1.*Det"):

@@ -38,9 +38,9 @@ def test_unknown_type(refused):
 def test_declined_node_still_runs_on_the_cpu_provider(brolly):
     graph = Graph()
     product = random_quantized(graph, 8, 64, bits=2).multiply(graph, graph.random_input(2, 64))
-    model = graph.model(graph.node("Tanh", product))
+    model = graph.model(graph.node("MatMul", product, graph.random(8, 4)))
     session = brolly.open(model, fallback=True)
-    assert assignment(session) == ([["Tanh"]], ["MatMulNBits"])
+    assert assignment(session) == ([["MatMul"]], ["MatMulNBits"])
     assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
 
 

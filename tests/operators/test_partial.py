@@ -1,5 +1,6 @@
 """Graphs with a node that brolly leaves to the CPU provider."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -7,7 +8,7 @@ from support import reference
 from support.compare import FLOATS, assert_close
 from support.decoder import LLAMA, Conversation, Decoder, SharedCache, fixture_path
 from support.graph import Graph
-from support.provider import assignment
+from support.provider import LOG_WARNING, assignment
 from support.quantized import random_quantized
 
 WIDTH = 64
@@ -76,3 +77,52 @@ def test_decoder_cut_in_two(brolly):
         for count in (5, 1, 1):
             conversation.step(count)
     conversation.compare_caches()
+
+
+def chain(graph, value, length):
+    for _ in range(length):
+        value = graph.node("Sin", value)
+    return value
+
+
+@pytest.mark.parametrize(("length", "pays"), [(1, False), (5, False), (6, True)])
+def test_island_must_pay_for_its_copies(brolly, capfd, length, pays):
+    graph = Graph()
+    before = graph.node(FOREIGN, project(graph, graph.random_input(1, 3, WIDTH)))
+    model = graph.model(project(graph, graph.node(FOREIGN, chain(graph, before, length))))
+    session = brolly.open(model, fallback=True, log_level=LOG_WARNING)
+    # The CPU backend copies nothing.
+    left = 0 if pays or brolly.backend == "cpu" else length
+    ours, others = assignment(session)
+    assert sorted(others) == [FOREIGN] * 2 + ["Sin"] * left
+    [warning] = (line for line in capfd.readouterr().err.splitlines() if "brolly leaves" in line)
+    assert f"{2 + left} of {4 + length} nodes" in warning
+    [result] = brolly.run(session, graph.feeds, len(ours))
+    assert_close(result, reference.run(model, graph.feeds)[0])
+
+
+@pytest.mark.only_on("cuda", "hip")
+def test_each_island_of_a_group_is_weighed_alone(brolly):
+    graph = Graph()
+    data = graph.node(FOREIGN, graph.random_input(3, WIDTH))
+    sides = [graph.node(FOREIGN, side) for side in (project(graph, data), chain(graph, data, 1))]
+    ours, others = assignment(brolly.open(graph.model(*sides), fallback=True))
+    assert (ours, sorted(others)) == ([["MatMulNBits"]], [FOREIGN] * 3 + ["Sin"])
+
+
+def test_one_warning_for_all_subgraphs(brolly, capfd):
+    graph = Graph()
+    data = project(graph, graph.random_input(3, WIDTH))
+    sides = {
+        side: onnx.helper.make_graph(
+            [onnx.helper.make_node(FOREIGN, [data], [side])],
+            side,
+            [],
+            [onnx.helper.make_empty_tensor_value_info(side)],
+        )
+        for side in ("then_branch", "else_branch")
+    }
+    model = graph.model(graph.node("If", graph.input(np.array(True)), **sides))
+    brolly.open(model, fallback=True, log_level=LOG_WARNING)
+    [warning] = (line for line in capfd.readouterr().err.splitlines() if "brolly leaves" in line)
+    assert "3 of 4 nodes" in warning

@@ -33,6 +33,7 @@ ORT_ERRORS = (
     ),
 )
 LOG_INFO = 1
+LOG_WARNING = 2
 LOG_FATAL = 4
 
 
