@@ -68,16 +68,15 @@ class Settings:
         return value
 
     def number(
-        self, key: str, default: float | None = None, limit: float = 1e30, *, zero: bool = False
+        self, key: str, default: float | None = None, limit: float = 1e30, *, least: float = 1e-30
     ) -> float:
         value = self._get(key, default, (int, float), "a number")
-        if not 0 <= value <= limit or (value == 0 and not zero):
-            lowest = "at least 0" if zero else "above 0"
-            raise self.error(f"{key} must be {lowest} and at most {limit}, not {value}")
+        if not least <= value <= limit:
+            raise self.error(f"{key} must be from {least} to {limit}, not {value!s:.60}")
         return float(value)
 
     def count(self, key: str, default: int | None = None, limit: int = 1 << 24) -> int:
-        value = self.number(key, default, limit)
+        value = self.number(key, default, limit, least=1)
         if not value.is_integer():
             raise self.error(f"{key} must be a whole number, not {value}")
         return int(value)

@@ -185,7 +185,7 @@ def test_layout_is_the_builders(tmp_path):
         ({"hidden_act": "gelu"}, "hidden_act 'gelu'"),
         ({"eos_token_id": [1, 2.5]}, "eos_token_id must be a token id .* not 2.5"),
         ({"hidden_size": None}, "hidden_size is missing"),
-        ({"num_hidden_layers": 10**9}, "num_hidden_layers must be above 0 and at most 1024"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers must be from 1 to 1024"),
         ({"num_key_value_heads": 3}, "cannot share 3"),
         ({"num_hidden_layers": 3}, "lack model.layers.2"),
         ({"intermediate_size": 96}, r"has shape \[80, 64\], but config.json implies \[96, 64\]"),

@@ -28,7 +28,7 @@ _FLUSH_SECONDS = 1 / 60
 def _sampler(arguments: argparse.Namespace, defaults: Settings) -> Sampler:
     def choose(name: str, fallback: float, limit: float) -> float:
         given = getattr(arguments, name)
-        return defaults.number(name, fallback, limit, zero=True) if given is None else float(given)
+        return defaults.number(name, fallback, limit, least=0) if given is None else float(given)
 
     # The fallback temperature is low because small models lose their way at higher ones.
     temperature = choose("temperature", 0.2, 100)

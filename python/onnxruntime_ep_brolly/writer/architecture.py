@@ -173,19 +173,20 @@ SHAPES = {
 def _read_rope(config: Settings) -> Rope:
     # transformers 5 moved rope_theta and rope_scaling into one object.
     scaling = config.section("rope_parameters" if "rope_parameters" in config else "rope_scaling")
-    theta = scaling.number("rope_theta", config.number("rope_theta", 10000.0))
+    theta = scaling.number("rope_theta", config.number("rope_theta", 10000.0, least=1), least=1)
     share = config.number("partial_rotary_factor", 1.0, limit=1)
     kind = scaling.text("rope_type", scaling.text("type", "default"))
     if kind == "default":
         return Rope(theta, share=share)
     if kind == "linear":
-        return Rope(theta, scaling.number("factor"), share=share)
+        return Rope(theta, scaling.number("factor", least=1), share=share)
     if kind == "llama3":
         trained = scaling.count("original_max_position_embeddings")
         low, high = scaling.number("low_freq_factor"), scaling.number("high_freq_factor")
         if low >= high:
             raise scaling.error("low_freq_factor must be below high_freq_factor")
-        return Rope(theta, scaling.number("factor"), (trained / high, trained / low), share)
+        factor = scaling.number("factor", least=1)
+        return Rope(theta, factor, (trained / high, trained / low), share)
     raise scaling.error(f"rope type {kind!r} is not one of default, linear and llama3")
 
 
@@ -216,6 +217,10 @@ def read_architecture(path: Path) -> Architecture:
     kv_heads = config.count("num_key_value_heads", heads)
     if heads % kv_heads:
         raise config.error(f"{heads} attention heads cannot share {kv_heads} key-value heads")
+    head_size = config.count("head_dim", hidden_size // heads, limit=MAX_HEAD_SIZE)
+    rope = _read_rope(config)
+    if (rotated := int(head_size * rope.share)) == 0 or rotated % 2:
+        raise config.error(f"{rotated} of a head's {head_size} channels cannot rotate in pairs")
     has_window = family == "mistral" and "sliding_window" in config
     return Architecture(
         family=family,
@@ -224,14 +229,14 @@ def read_architecture(path: Path) -> Architecture:
         intermediate_size=config.count("intermediate_size"),
         heads=heads,
         kv_heads=kv_heads,
-        head_size=config.count("head_dim", hidden_size // heads, limit=MAX_HEAD_SIZE),
+        head_size=head_size,
         vocab_size=config.count("vocab_size"),
         context_length=min(config.count("max_position_embeddings"), MAX_CONTEXT_LENGTH),
         tied=config.flag("tie_word_embeddings"),
         norm_epsilon=config.number("rms_norm_eps", 1e-6),
         qkv_bias=family == "qwen2",
         qk_norm=family == "qwen3",
-        rope=_read_rope(config),
+        rope=rope,
         window=config.count("sliding_window") if has_window else 0,
         end_tokens=tuple(config.token_ids("eos_token_id")),
     )

@@ -22,9 +22,10 @@ def _shards(folder: Path) -> list[Path]:
     weight_map = read_json(index).get("weight_map")
     if not isinstance(weight_map, dict):
         raise BrollyError(f"{index} has no weight_map")
+    present = {path.name for path in folder.iterdir() if path.is_file()}
     for name in weight_map.values():
-        if not isinstance(name, str) or Path(name).name != name:
-            raise BrollyError(f"{index} names {name!r}, which is not a file in its folder")
+        if not isinstance(name, str) or name not in present:
+            raise BrollyError(f"{index} names {name!r:.200}, which is not a file in its folder")
     return [folder / name for name in sorted(set(weight_map.values()))]
 
 
