@@ -1,0 +1,157 @@
+"""A long-lived process: its memory stays flat, and it outlives a full device."""
+
+import ctypes
+import gc
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from support import reference
+from support.compare import assert_close
+from support.decoder import LLAMA, Conversation, SharedCache, open_fixture
+from support.graph import Graph
+from support.provider import raises
+
+THREADS = 8
+PHASES = 10
+WARM_PHASES = 2
+OUT_OF_MEMORY = "memory|allocat"
+
+
+class Products:
+    """Thousands of shapes. Rows are independent, so one reference serves them all."""
+
+    def __init__(self, brolly):
+        graph = Graph(np.float16)
+        self.x = graph.random(64, 48, 32)
+        hidden = graph.node("MatMul", graph.input(self.x, name="x"), graph.random(32, 32) / 4)
+        model = graph.model(graph.node("Softmax", graph.node("Add", hidden, "x")))
+        [self.expected] = reference.run(model, graph.feeds)
+        self.session = brolly.session(model)
+
+    def run(self, rng, largest):
+        batch, rows = self.x.shape[:2] if largest else rng.integers(1, self.x.shape[:2])
+        [actual] = self.session.run(None, {"x": self.x[:batch, :rows].copy()})
+        assert_close(actual, self.expected[:batch, :rows])
+
+
+class Prompts:
+    """A decoder on prompts of every length up to 20."""
+
+    def __init__(self, brolly):
+        decoder, self.session = open_fixture(brolly, LLAMA)
+        tokens = np.random.default_rng(0).integers(0, decoder.vocabulary, (1, 20))
+        self.cases = []
+        for length in range(1, tokens.shape[1] + 1):
+            ids = tokens[:, :length]
+            feeds = decoder.feeds(ids, np.ones_like(ids), np.zeros(1, np.int64))
+            ours, theirs = (
+                feeds | dict.fromkeys(decoder.present_of, decoder.cache(1, 0, 0, dtype))
+                for dtype in (decoder.dtype, np.float32)
+            )
+            self.cases.append((ours, decoder.reference.run(["logits"], theirs)[0]))
+
+    def run(self, rng, largest):
+        feeds, expected = self.cases[-1 if largest else rng.integers(len(self.cases))]
+        assert_close(self.session.run(["logits"], feeds)[0], expected)
+
+
+class Heap(ctypes.Structure):
+    """glibc's mallinfo2."""
+
+    _fields_ = [("fields", ctypes.c_size_t * 10)]
+    MAPPED, IN_USE = 4, 7
+
+
+def memory_now(brolly):
+    gc.collect()
+    measure = ctypes.CDLL(None).mallinfo2
+    measure.restype = Heap
+    heap = measure().fields
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return {
+        "heap": heap[Heap.IN_USE] + heap[Heap.MAPPED],
+        "resident": pages * os.sysconf("SC_PAGE_SIZE"),
+        "allocations": brolly.counter("driver_allocations"),
+    }
+
+
+def soak(brolly, runs):
+    workloads = Products(brolly), Prompts(brolly)
+    each = runs // (PHASES * THREADS)
+
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        for count in range(each):
+            warming = seed < WARM_PHASES * THREADS and count % 4 < 2
+            workloads[count % 2].run(rng, largest=warming)
+
+    samples = []
+    with ThreadPoolExecutor(THREADS) as pool, brolly.computing(runs):
+        for phase in range(PHASES):
+            list(pool.map(work, range(phase * THREADS, (phase + 1) * THREADS)))
+            samples.append(memory_now(brolly))
+            print(f"after {(phase + 1) * THREADS * each} runs: {samples[-1]}", flush=True)
+
+    # A new peak of concurrent runs takes one more state, once. A leak shows in every phase.
+    limits = {"heap": 8 * each * THREADS + 16384, "resident": 1 << 19, "allocations": 2}
+    for name, limit in limits.items():
+        growth = np.diff([sample[name] for sample in samples[WARM_PHASES:]])
+        assert np.median(growth) <= limit, f"{name} grows by {growth}"
+
+
+@pytest.mark.only_on("cpu", "real")
+def test_memory_is_flat_on_eight_threads(brolly):
+    soak(brolly, 4000)
+
+
+@pytest.mark.slow
+def test_memory_is_flat_for_long(brolly):
+    soak(brolly, 1600 if brolly.is_fake else 100_000)
+
+
+def fill_device(brolly):
+    """Tensors that leave no room for another megabyte."""
+    metadata = brolly.devices[0].ep_metadata
+    place = "gpu", int(metadata["device_id"]), int(metadata["memory_vendor_id"])
+    tensors = []
+    for shift in range(36, 19, -2):
+        while (
+            t := ort.OrtValue.ortvalue_from_shape_and_type([1 << shift], np.uint8, *place)
+        ).data_ptr():
+            tensors.append(t)
+    return tensors
+
+
+@pytest.mark.only_on("cuda", "hip")
+@pytest.mark.own_process(FAKE_GPU_MEMORY=str(256 << 20))
+def test_a_full_device_is_an_error_until_there_is_room(brolly):
+    graph = Graph(np.float32)
+    table, indices = graph.random(1 << 12, 1 << 9), np.arange(1 << 12)
+    rows = graph.node("Gather", table, graph.input(indices[:2], ["count"], "indices"))
+    model = graph.model(rows, graph.node("ReduceMax", graph.node("Neg", rows), keepdims=0))
+
+    def check(session, count):
+        found, extreme = brolly.run(session, {"indices": indices[:count]})
+        np.testing.assert_array_equal(found, table[:count])
+        assert extreme == -table[:count].min()
+
+    session = brolly.session(model)
+    check(session, 2)
+    conversation = Conversation(SharedCache(brolly, *open_fixture(brolly, LLAMA)))
+    conversation.check(brolly, 3, 1)
+    hoard = fill_device(brolly)
+    for _ in range(2):
+        with raises(OUT_OF_MEMORY):
+            brolly.session(model)
+        with raises(OUT_OF_MEMORY):
+            session.run(None, {"indices": indices})
+    # The allocator keeps these for reuse, and must give them up for weights and activations.
+    del hoard
+    check(brolly.session(model), len(indices))
+    check(session, len(indices))
+    conversation.check(brolly, 1, 5)
