@@ -6,17 +6,38 @@ set(vector_flags -mavx2 -mfma -mf16c -fno-math-errno -fno-strict-aliasing)
 set(pass_options instrumentation-with-call-threshold=0 memory-access-callback-prefix=fake_check_
     kernel-mem-intrinsic-prefix stack=0 globals=0 opt-globals=0 opt-same-temp=0 opt-stack recover=0)
 list(TRANSFORM pass_options PREPEND -mllvm=-asan-)
-set(host_kernel_flags -x c++ -std=c++17 -O1 -gline-tables-only -fPIC -fvisibility=hidden
+set(host_kernel_flags -x c++ -std=c++17 -O1 -gline-tables-only -fvisibility=hidden
     -ffreestanding -fno-exceptions -fexcess-precision=16 ${vector_flags}
-    -fsanitize=kernel-address,alignment,array-bounds -fno-sanitize-recover=all ${pass_options}
+    -fsanitize=alignment,array-bounds -fno-sanitize-recover=all ${pass_options}
     -I${CMAKE_CURRENT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR} -include prelude.h)
+if(WIN32)
+  set(system windows)
+  # clang's driver does not offer the pass for Windows, so its front end is asked directly.
+  list(APPEND host_kernel_flags --target=${CMAKE_C_COMPILER_TARGET} -fno-rtlib-defaultlib
+       -Xclang -fsanitize=kernel-address)
+  # GPU code is ELF on every system. The host's header serves, without what is particular to Linux.
+  file(READ /usr/include/elf.h elf)
+  string(REGEX REPLACE "#include <(bits/[a-z]+|features)\\.h>" "" elf "${elf}")
+  file(GENERATE OUTPUT system/elf.h CONTENT "${elf}")
+  include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR}/system)
+else()
+  set(system posix)
+  list(APPEND host_kernel_flags -fPIC -fsanitize=kernel-address -fno-sanitize-recover=all)
+endif()
 
 # The fakes stand for the vendors' binaries, so they are never sanitized.
 function(fake_library name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
-  add_library(${name} MODULE ${sources} ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "_(posix|windows)\\.c$")
+  file(GLOB own_system ${folder}/*_${system}.c system_${system}.c)
+  add_library(${name} MODULE ${sources} ${own_system} ${ARGN})
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
   target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all)
+  if(WIN32)
+    set_target_properties(${name} PROPERTIES PREFIX "")
+    target_link_libraries(${name} PRIVATE winpthread)
+    return()
+  endif()
   target_link_options(${name} PRIVATE -fno-sanitize=all LINKER:--no-undefined LINKER:-z,nodelete)
   target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endfunction()
@@ -70,6 +91,10 @@ fake_kernels(gfx950 fake_hip gfx950 amd 64 -D__GFX9__ -D__gfx950__)
 fake_kernels(gfx1030 fake_hip gfx1030 amd 32 -D__GFX10__)
 fake_kernels(gfx1151 fake_hip "gfx11[0-9]" amd 32 -D__GFX11__)
 fake_kernels(gfx1201 fake_hip "gfx12[0-9]" amd 32 -D__GFX12__)
+
+if(WIN32)
+  return()
+endif()
 
 # The fakes' own tests, which show that each check can fail.
 foreach(chip sm_90 gfx942 gfx1151)

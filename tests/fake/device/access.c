@@ -31,12 +31,16 @@ typedef struct copy_queue_t {
   uint32_t groups;
 } copy_queue_t;
 
-// Hidden, or the program's own symbols of these names would be taken.
+FAKE_SECTION_BOUNDS(fake_shared, "bw", unsigned char, static_begin, static_end);
+
 #pragma GCC visibility push(hidden)
-extern unsigned char static_begin[] __asm__("__start_fake_shared");
-extern unsigned char static_end[] __asm__("__stop_fake_shared");
+#ifdef _WIN32
+extern const unsigned char library_begin[] __asm__("__ImageBase");
+extern const unsigned char library_constants_end[] __asm__("__data_start__");
+#else
 extern const unsigned char library_begin[] __asm__("__ehdr_start");
 extern const unsigned char library_constants_end[] __asm__("_edata");
+#endif
 #pragma GCC visibility pop
 
 // Wider than any launch may use, so that an overrun meets nothing else.

@@ -1,19 +1,20 @@
 // Runs a grid, a block at a time, with a fiber for each thread. A wave runs alone until it reaches
 // a block barrier. Blocks run last to first, and waves change direction at each barrier, so that
 // an order which merely tends to hold on hardware does not hold here.
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "tests/fake/device/access.h"
 #include "tests/fake/device/thread.h"
+#include "tests/fake/system.h"
 
 #define PAGE_BYTES 4096
 #define CACHE_LINE_BYTES 64
 #define SAVED_REGISTERS 6
 #define UNUSED __attribute__((unused))
+// The calling convention that the switch is written for, on Windows too.
+#define SYSTEM_V __attribute__((sysv_abi))
 
 typedef enum stop_t { AT_BARRIER, AT_COLLECTIVE, EXITED } stop_t;
 
@@ -35,7 +36,8 @@ static int wave_end;
 static char fault[1024];
 
 // Jumps where `ret` would do, since the processor would mispredict every such return.
-__attribute__((naked, noinline)) static void switch_stack(UNUSED void** save, UNUSED void* load) {
+__attribute__((naked, noinline)) SYSTEM_V static void switch_stack(UNUSED void** save,
+                                                                   UNUSED void* load) {
   __asm__(
       "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
       "mov %rsp, (%rdi); mov %rsi, %rsp\n"
@@ -55,7 +57,7 @@ static void stop_at(stop_t stop) {
   switch_to_lane_from(fake_current_thread + 1, &fiber->stack);
 }
 
-static void thread_main(void) {
+SYSTEM_V static void thread_main(void) {
   kernel->run(fake_private_memory);
   stop_at(EXITED);
 }
@@ -95,13 +97,10 @@ void fake_kernel_fault(const void* site, const char* format, ...) {
   va_end(arguments);
 
   char place[512] = "";
-  Dl_info library;
-  if (site && dladdr(site, &library)) {
-    snprintf(place, sizeof place, "\n  to find the line: llvm-symbolizer-22 -p -e %s %#tx",
-             library.dli_fname, (const char*)site - 1 - (const char*)library.dli_fbase);
-  }
-  char what[sizeof cause + sizeof place + 32];
-  snprintf(what, sizeof what, "thread %d %s%s", fake_current_thread, cause, place);
+  bool is_located = site && fake_locate_code((const char*)site - 1, place, sizeof place);
+  char what[sizeof cause + sizeof place + 96];
+  snprintf(what, sizeof what, "thread %d %s%s%s", fake_current_thread, cause,
+           is_located ? "\n  to find the line: llvm-symbolizer-22 -p " : "", place);
   record_fault(what);
   switch_stack(&fibers[fake_current_thread].stack, scheduler_stack);
   __builtin_unreachable();
@@ -161,11 +160,10 @@ static void run_block(void) {
 }
 
 static bool map_stacks(void) {
-  unsigned char* memory = mmap(NULL, FAKE_PRIVATE_BYTES, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) return false;
+  unsigned char* memory = fake_allocate_pages(FAKE_PRIVATE_BYTES);
+  if (!memory) return false;
   for (size_t guard = FAKE_STACK_BYTES; guard < FAKE_PRIVATE_BYTES; guard += FAKE_STACK_BYTES) {
-    mprotect(memory + guard, PAGE_BYTES, PROT_NONE);
+    fake_protect_pages(memory + guard, PAGE_BYTES, false);
   }
   fake_private_memory = memory;
   return true;
@@ -189,8 +187,7 @@ static const char* run_grid(const fake_grid_t* grid, const fake_arena_t* arena) 
 }
 
 // The linker gathers a row from each KERNEL.
-extern const fake_kernel_t kernels_begin[] __asm__("__start_fake_kernels");
-extern const fake_kernel_t kernels_end[] __asm__("__stop_fake_kernels");
+FAKE_SECTION_BOUNDS(fake_kernels, "dr", const fake_kernel_t, kernels_begin, kernels_end);
 
 static const fake_kernel_t* find_kernel(const char* name) {
   for (const fake_kernel_t* row = kernels_begin; row < kernels_end; ++row) {
@@ -199,5 +196,4 @@ static const fake_kernel_t* find_kernel(const char* name) {
   return NULL;
 }
 
-__attribute__((visibility("default")))
-const fake_executor_t fake_executor = {find_kernel, run_grid};
+EXPORT const fake_executor_t fake_executor = {find_kernel, run_grid};

@@ -4,6 +4,23 @@
 
 #include "tests/fake/device/executor.h"
 
+// Sections that the linker gathers from every kernel. On Windows it names no bounds, but sorts the
+// parts of a section by what follows the dollar sign.
+#ifdef _WIN32
+#define FAKE_KERNELS_SECTION "fake_kernels$m"
+#define FAKE_SECTION_BOUNDS(name, flags, type, begin, end)                    \
+  __asm__(".pushsection " #name "$a, \"" flags "\"\n.balign 64\n" #begin      \
+          ":\n.popsection\n"                                                  \
+          ".pushsection " #name "$z, \"" flags "\"\n" #end ":\n.popsection"); \
+  __attribute__((visibility("hidden"))) extern type(begin)[], (end)[]
+#else
+#define FAKE_KERNELS_SECTION "fake_kernels"
+// Hidden, or the program's own symbols of these names would be taken.
+#define FAKE_SECTION_BOUNDS(name, flags, type, begin, end)                              \
+  __attribute__((visibility("hidden"))) extern type(begin)[] __asm__("__start_" #name), \
+      (end)[] __asm__("__stop_" #name)
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -5,6 +5,10 @@
 #include "tests/fake/driver/entry.h"
 #include "tests/fake/driver/stream.h"
 
+#ifdef _WIN32
+#include "tests/fake/shared_object.h"
+#endif
+
 #define UUID_BYTES 16
 #define MAX_CONTEXT_DEPTH 16
 
@@ -51,6 +55,13 @@ static result_t get_uuid(uint8_t* uuid, int device) {
   uuid[UUID_BYTES - 1] = (uint8_t)device;
   return check_device(device);
 }
+
+#ifdef _WIN32
+static result_t get_luid(void* luid, int device) {
+  memcpy(luid, &(uint64_t){FAKE_LUID(FAKE_HIP, device)}, sizeof(uint64_t));
+  return check_device(device);
+}
+#endif
 
 #define ATTRIBUTE(name) NAMED(BROLLY_CUDA_ATTRIBUTE_##name, BROLLY_HIP_ATTRIBUTE_##name)
 
@@ -118,6 +129,9 @@ static result_t get_properties(brolly_hip_properties_t* properties, int device) 
   snprintf(properties->architecture, sizeof properties->architecture, "%s%s", driver.chip->name,
            driver.chip->major == 9 ? ":sramecc+:xnack-" : "");
   get_uuid(properties->uuid, device);
+#ifdef _WIN32
+  get_luid(properties->luid, device);
+#endif
   return get_name(properties->name, sizeof properties->name, device);
 }
 
@@ -211,6 +225,10 @@ static result_t launch_configured(const brolly_cuda_launch_config_t* config, voi
 
 // clang-format off
 ENTRY(cuDeviceGetUuid_v2, (uint8_t* uuid, int device), DESCRIBES, get_uuid(uuid, device))
+#ifdef _WIN32
+ENTRY(cuDeviceGetLuid, (char* luid, unsigned* node_mask, int device),
+      DESCRIBES, (*node_mask = 1, get_luid(luid, device)))
+#endif
 ENTRY(cuDevicePrimaryCtxRetain, (void** context, int device), 0, retain_context(context, device))
 ENTRY(cuDevicePrimaryCtxRelease_v2, (int device), RELEASES, release_context(device))
 ENTRY(cuCtxGetCurrent, (void** context), DESCRIBES | NEVER_FAILS, get_context(context))

@@ -53,6 +53,13 @@ static bool serves(const char* target, const chip_t* chip) {
   return strcmp(target, chip->name) == 0;
 }
 
+static const char* find_text(const char* bytes, size_t size, const char* text) {
+  for (size_t i = 0, length = strlen(text); i + length <= size; ++i) {
+    if (memcmp(bytes + i, text, length) == 0) return bytes + i;
+  }
+  return NULL;
+}
+
 result_t check_image(const void* image, size_t* out_size) {
   static const char triple[] = "amdgcn-amd-amdhsa--";
   const Elf64_Ehdr* elf = image;
@@ -61,8 +68,7 @@ result_t check_image(const void* image, size_t* out_size) {
   }
   // The metadata is MessagePack, in which a string follows a byte that holds its length.
   const Elf64_Shdr* note = find_section(elf, "", ".note");
-  const char* found =
-      note ? memmem(at(elf, note->sh_offset), note->sh_size, triple, strlen(triple)) : NULL;
+  const char* found = note ? find_text(at(elf, note->sh_offset), note->sh_size, triple) : NULL;
   if (!found) return refuse(INVALID_IMAGE, "the code object names no target");
   unsigned char tag = (unsigned char)found[-1];
   int length = (tag >> 5 == 5 ? tag & 31 : tag) - (int)strlen(triple);

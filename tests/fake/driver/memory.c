@@ -4,7 +4,6 @@
 
 #include <search.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "tests/fake/driver/stream.h"
 
@@ -32,12 +31,9 @@ static void* granule_pointer(size_t granule) {
   return (void*)(arena.base + granule * FAKE_GRANULE_BYTES);
 }
 
-// Anywhere if `address` is NULL, or else in place of what is there.
-static void* reserve(void* address, size_t size, int protection) {
-  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
-  void* memory = mmap(address, size, protection, flags, -1, 0);
-  if (memory == MAP_FAILED) misuse("cannot reserve %zu bytes of address space", size);
-  return memory;
+static void* require_pages(void* pages, size_t size) {
+  if (!pages) misuse("cannot reserve %zu bytes of address space", size);
+  return pages;
 }
 
 // Rounds up to whole words, for which both kinds of allocation have room.
@@ -68,7 +64,7 @@ static void open_granule(size_t granule, const allocation_t* owner) {
   void* memory = granule_pointer(granule);
   size_t left = owner->address + owner->size - (uintptr_t)memory;
   size_t size = left < FAKE_GRANULE_BYTES ? left : FAKE_GRANULE_BYTES;
-  if (mprotect(memory, size, PROT_READ | PROT_WRITE)) misuse("cannot open device memory");
+  if (!fake_protect_pages(memory, size, true)) misuse("cannot open device memory");
   if (!poisoned[granule]) poison(memory, size);
   poisoned[granule] = true;
   open_bytes[granule] = (uint32_t)size;
@@ -97,7 +93,7 @@ void close_device_memory(void) {
     if (opened[i] > last) last = opened[i];
   }
   opened_count = 0;
-  mprotect(granule_pointer(first), (last + 1 - first) * FAKE_GRANULE_BYTES, PROT_NONE);
+  fake_protect_pages(granule_pointer(first), (last + 1 - first) * FAKE_GRANULE_BYTES, false);
 }
 
 void select_device_memory(int device) {
@@ -136,12 +132,12 @@ result_t allocate_device_memory(void** out_pointer, size_t size) {
   if (!size) return refuse(INVALID_VALUE, "the size is zero");
   if (size > free_device_bytes(current_device) || size > FAKE_ARENA_BYTES) return OUT_OF_MEMORY;
   if (!arena.base) {
-    arena.base = (uintptr_t)reserve(NULL, FAKE_ARENA_BYTES, PROT_NONE);
-    arena.chains = reserve(NULL, FAKE_ARENA_BYTES / FAKE_LINE_BYTES * sizeof *arena.chains,
-                           PROT_READ | PROT_WRITE);
+    size_t chain_bytes = FAKE_ARENA_BYTES / FAKE_LINE_BYTES * sizeof *arena.chains;
+    arena.base = (uintptr_t)require_pages(fake_reserve_arena(FAKE_ARENA_BYTES), FAKE_ARENA_BYTES);
+    arena.chains = require_pages(fake_allocate_pages(chain_bytes), chain_bytes);
   }
   size_t first = find_free_granules(granules_in(size));
-  if (first == GRANULES) return OUT_OF_MEMORY;
+  if (first == GRANULES || !fake_place_pages(granule_pointer(first), size)) return OUT_OF_MEMORY;
   *out_pointer = granule_pointer(first);
   allocation_t* allocation = add_allocation(*out_pointer, size, ON_DEVICE);
   for (size_t i = 0; i < granules_in(size); ++i) owners[first + i] = allocation;
@@ -150,14 +146,17 @@ result_t allocate_device_memory(void** out_pointer, size_t size) {
   return SUCCESS;
 }
 
-result_t map_file_on_device(void** out_pointer, int descriptor, size_t size) {
+result_t map_file_on_device(void** out_pointer, intptr_t file, uint32_t offset, size_t size,
+                            int* mappings) {
   result_t result = allocate_device_memory(out_pointer, size);
   if (result) return result;
-  if (mmap(*out_pointer, size, PROT_NONE, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED) {
+  if (!fake_place_shared_pages(*out_pointer, size, file, offset)) {
     misuse("the imported file cannot be mapped");
   }
   size_t first = ((uintptr_t)*out_pointer - arena.base) / FAKE_GRANULE_BYTES;
   for (size_t i = 0; i < granules_in(size); ++i) poisoned[first + i] = true;
+  owners[first]->mappings = mappings;
+  ++*mappings;
   return SUCCESS;
 }
 
@@ -165,7 +164,7 @@ result_t map_file_on_device(void** out_pointer, int descriptor, size_t size) {
 result_t allocate_pinned_memory(void** out_pointer, size_t size) {
   if (!size) return refuse(INVALID_VALUE, "the size is zero");
   if (size > FAKE_ARENA_BYTES) return OUT_OF_MEMORY;
-  *out_pointer = reserve(NULL, size, PROT_READ | PROT_WRITE);
+  *out_pointer = require_pages(fake_allocate_pages(size), size);
   poison(*out_pointer, size < FAKE_GRANULE_BYTES ? size : FAKE_GRANULE_BYTES);
   add_allocation(*out_pointer, size, PINNED);
   return SUCCESS;
@@ -176,6 +175,7 @@ void release_allocation(allocation_t* allocation) {
   size_t size = allocation->size;
   if (!allocation->usable) misuse("%p is freed ahead of its allocation in stream order", pointer);
   if (allocation->pool) leave_pool(allocation);
+  if (allocation->mappings) --*allocation->mappings;
   if (allocation->place == ON_DEVICE) {
     close_device_memory();
     size_t first = (allocation->address - arena.base) / FAKE_GRANULE_BYTES;
@@ -185,12 +185,12 @@ void release_allocation(allocation_t* allocation) {
       owners[i] = NULL;
       poisoned[i] = false;
     }
-    if (touched) reserve(pointer, size, PROT_NONE);
+    if (!fake_remove_pages(pointer, size, touched)) misuse("cannot release device memory");
     used_bytes[allocation->device] -= size;
     driver.usage.device_bytes -= (int64_t)size;
   } else {
     tdelete(allocation, &host_allocations, compare_ranges);
-    munmap(pointer, size);
+    fake_free_pages(pointer, size);
     driver.usage.pinned_bytes -= (int64_t)size;
   }
   --driver.usage.allocations;

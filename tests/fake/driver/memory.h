@@ -16,6 +16,7 @@ typedef struct allocation_t {
   struct pool_t* pool;
   bool usable;
   bool free_is_pending;
+  int* mappings;  // of the import that this maps, if any
 } allocation_t;
 
 extern fake_arena_t arena;
@@ -26,7 +27,9 @@ uint64_t free_device_bytes(int device);
 
 result_t allocate_device_memory(void** out_pointer, size_t size);
 result_t allocate_pinned_memory(void** out_pointer, size_t size);
-result_t map_file_on_device(void** out_pointer, int descriptor, size_t size);
+// `mappings` counts the allocation while it lives.
+result_t map_file_on_device(void** out_pointer, intptr_t file, uint32_t offset, size_t size,
+                            int* mappings);
 result_t free_memory(void* pointer, place_t place);
 // Aborts unless `pointer` is what an allocation in that place returned.
 allocation_t* allocation_to_free(void* pointer, place_t place);

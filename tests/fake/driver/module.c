@@ -1,7 +1,5 @@
 #include "tests/fake/driver/module.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,15 +18,10 @@ typedef struct module_t {
 static const fake_executor_t* executor;
 
 static void load_executor(void) {
-  Dl_info self;
-  dladdr((const void*)&executor, &self);
-  const char* slash = strrchr(self.dli_fname, '/');
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%.*slibfake_kernels_%s.so",
-           slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname, driver.chip->kernels);
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) misuse("this build has no kernels to run as %s: %s", driver.chip->name, dlerror());
-  executor = dlsym(library, "fake_executor");
+  char name[64];
+  snprintf(name, sizeof name, "fake_kernels_%s", driver.chip->kernels);
+  executor = fake_load_neighbour(name, "fake_executor");
+  if (!executor) misuse("this build has no kernels to run as %s", driver.chip->name);
 }
 
 result_t load_module(void** out_module, const void* image) {

@@ -111,7 +111,7 @@ __attribute__((constructor)) static void read_behaviour(void) {
                                             !environment_number("FAKE_GPU_POOLS", 1)};
   driver.memory_bytes = (uint64_t)environment_number("FAKE_GPU_MEMORY", 8LL << 30);
   call_to_fail = (uint64_t)environment_number("FAKE_GPU_FAIL_CALL", 0);
-  pthread_atfork(NULL, NULL, mark_forked_child);
+  fake_on_fork(mark_forked_child);
 }
 
 result_t initialise(unsigned flags) {

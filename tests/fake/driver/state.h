@@ -6,9 +6,9 @@
 #include <stddef.h>
 
 #include "tests/fake/control.h"
+#include "tests/fake/system.h"
 
 #define FAKE_MAX_DEVICES 16
-#define EXPORT __attribute__((visibility("default")))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 // CUDA and HIP agree on these numbers.

@@ -13,18 +13,22 @@
 template <typename Arguments>
 Arguments arguments_of(void (*)(Arguments));
 
-#define KERNEL(name, threads, blocks, parameter)                                        \
-  DEVICE void name(parameter);                                                          \
-  static void run_##name(const void* arguments) {                                       \
-    name(*(const decltype(arguments_of(name))*)arguments);                              \
-  }                                                                                     \
-  __attribute__((used, retain,                                                          \
-                 section("fake_kernels"))) static const fake_kernel_t row_of_##name = { \
-      #name, run_##name, threads, sizeof(arguments_of(name))};                          \
+#define KERNEL(name, threads, blocks, parameter)                                              \
+  DEVICE void name(parameter);                                                                \
+  static void run_##name(const void* arguments) {                                             \
+    name(*(const decltype(arguments_of(name))*)arguments);                                    \
+  }                                                                                           \
+  __attribute__((used, retain,                                                                \
+                 section(FAKE_KERNELS_SECTION))) static const fake_kernel_t row_of_##name = { \
+      #name, run_##name, threads, sizeof(arguments_of(name))};                                \
   DEVICE void name(parameter)
 
 // Shared memory is the only static data that kernels can write.
+#ifdef _WIN32
+#pragma clang section bss = "fake_shared$m"
+#else
 #pragma clang section bss = "fake_shared"
+#endif
 #define SHARED static
 
 #define WAVE_SIZE FAKE_WAVE_SIZE
