@@ -28,6 +28,7 @@ ORT_ERRORS: tuple[type[Exception], ...] = (
     ),
 )
 _LOG_ERRORS_ONLY = 3
+_LOG_NOTHING = 4
 
 
 def _profile_variable() -> str:
@@ -56,12 +57,20 @@ class Device:
         self.place = self._host = ort_core.OrtDevice(ort_core.OrtDevice.cpu(), 0, 0, 0)
 
     def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
-        options.log_severity_level = _LOG_ERRORS_ONLY
+        options.log_severity_level = max(options.log_severity_level, _LOG_ERRORS_ONLY)
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    def open(self, model: Path | bytes, *, threads: int = 0, whole: bool = False) -> Any:
-        """An InferenceSession. With `whole`, a node that the device cannot take is an error."""
+    def open(
+        self, model: Path | bytes, *, threads: int = 0, whole: bool = False, inspected: bool = False
+    ) -> Any:
+        """An InferenceSession. With `whole`, a node that the device cannot take is an error.
+
+        An `inspected` one records where its nodes run, and leaves all reporting to the caller.
+        """
         options = ort.SessionOptions()
+        if inspected:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+            options.log_severity_level = _LOG_NOTHING
         options.intra_op_num_threads = threads
         source = model if isinstance(model, bytes) else str(model.absolute())
         try:

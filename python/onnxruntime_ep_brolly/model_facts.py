@@ -79,6 +79,19 @@ class ModelFacts:
                 return int(numpy_helper.to_array(limit.attribute[0].t).item())
         return None
 
+    def has_low_precision(self) -> bool:
+        """Whether the graph has 16-bit floats, or activations that are or may be quantised."""
+        from onnx import TensorProto
+
+        graph = self._graph
+        types = {tensor.data_type for tensor in graph.initializer}
+        types |= {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+        return bool(types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}) or any(
+            node.op_type.endswith("QuantizeLinear")
+            or any(a.name == "accuracy_level" and a.i > 1 for a in node.attribute)
+            for node in graph.node
+        )
+
     def weight_bytes(self) -> int:
         """The weights of the matrix products, all of which each step reads."""
         from onnx.helper import tensor_dtype_to_np_dtype

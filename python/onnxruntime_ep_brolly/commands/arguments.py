@@ -36,6 +36,19 @@ def _device(text: str) -> tuple[str, int | None]:
     return match[1], int(match[2]) if match[2] else None
 
 
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SIZE, such as batch_size=8")
+    return name, _within(int, 0, 1 << 40)(size)
+
+
+def _array_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".npy", ".npz"):
+        raise argparse.ArgumentTypeError(f"{text!r} does not end in .npz or .npy")
+    return Path(text)
+
+
 def _add_command(commands: Any, name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         name,
@@ -125,6 +138,67 @@ def _add_chat(commands: Any) -> None:
     _add_model_options(parser, default_bits=8)
 
 
+def _add_single_run(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="an .onnx file, a folder or a Hugging Face name")
+    _add_json(parser)
+    add = parser.add_argument_group("inputs (those not given are random)").add_argument
+    add(
+        "--input",
+        action="append",
+        metavar="[NAME=]FILE",
+        help="an .npy file, or an .npz file of named inputs; may be repeated",
+    )
+    add(
+        "--dim",
+        type=_dimension,
+        action="append",
+        metavar="NAME=SIZE",
+        help="the size of a free dimension; may be repeated "
+        "(default: 1 for a batch, 0 for a past, 224 for an image's side, else 16)",
+    )
+    add("--seed", type=_within(int, 0, 1 << 63), default=0, metavar="N", help="their seed (0)")
+    _add_model_options(parser, default_bits=8)
+
+
+def _add_run(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "run",
+        "run any model once, and check or save its outputs",
+        "model.onnx --check",
+        "model.onnx --input pixel_values=cat.npy --output results.npz",
+        "model.onnx --dim batch_size=8 --dim sequence_length=128 --check --json",
+    )
+    add = parser.add_argument
+    add("--output", type=_array_file, metavar="FILE", help="write an .npz, or one output's .npy")
+    add("--check", action="store_true", help="compare with ONNX Runtime's CPU provider")
+    add(
+        "--tolerance",
+        type=_within(float, 0, 1),
+        metavar="T",
+        help="the largest error of --check, as a share of an output's largest value "
+        "(default: 0.001, or 0.02 with 16-bit floats or quantised activations)",
+    )
+    _add_single_run(parser)
+
+
+def _add_explain(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "explain",
+        "show what runs where and why, the fused kernels and the memory plan",
+        "model.onnx",
+        "model.onnx --dim batch_size=32 --all",
+        "model.onnx --no-run --strict",
+    )
+    add = parser.add_argument
+    add("--all", action="store_true", help="list every declined node, step and block of memory")
+    add("--no-run", action="store_true", help="only load the model: no kernels, no activations")
+    add("--strict", action="store_true", help="exit with 1 if any node is left to the CPU")
+    _add_single_run(parser)
+
+
 def _add_bench(commands: Any) -> None:
     parser = _add_command(
         commands,
@@ -192,6 +266,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     commands = parser.add_subparsers(dest="command")
     _add_chat(commands)
+    _add_run(commands)
+    _add_explain(commands)
     summary = "list the devices found, and say why a vendor is missing"
     _add_json(_add_command(commands, "devices", summary, "", "--json"))
     _add_bench(commands)
@@ -199,6 +275,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser.parse_args(argv)
     if not arguments.command:
         parser.exit(2, parser.format_help())
+    if arguments.command == "run" and arguments.tolerance is not None and not arguments.check:
+        commands.choices["run"].error("--tolerance needs --check")
     if arguments.command == "bench":
         refuse = commands.choices["bench"].error
         if len(arguments.gguf or []) != (len(arguments.models) if arguments.llama_bench else 0):

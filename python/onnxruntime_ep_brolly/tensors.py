@@ -1,0 +1,91 @@
+"""A session's inputs and outputs as numpy arrays, bfloat16 among them, and their files."""
+
+import ctypes
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from ml_dtypes import bfloat16
+from numpy.typing import NDArray
+
+from .errors import BrollyError
+
+Arrays = dict[str, NDArray[Any]]
+
+_ONNX_BFLOAT16 = 16
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "tensor(float)": np.dtype(np.float32),
+    "tensor(double)": np.dtype(np.float64),
+    "tensor(bfloat16)": np.dtype(bfloat16),
+    **{f"tensor({name})": np.dtype(name) for name in ("bool", "float16")},
+    **{
+        f"tensor({sign}int{bits})": np.dtype(f"{sign}int{bits}")
+        for sign in ("", "u")
+        for bits in (8, 16, 32, 64)
+    },
+}
+
+
+def dtype_of(argument: Any) -> np.dtype[Any]:
+    """Of one of a session's inputs or outputs."""
+    if argument.type not in _DTYPES:
+        raise BrollyError(f"'{argument.name}' is a {argument.type}, and not a tensor of numbers")
+    return _DTYPES[argument.type]
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype == bfloat16
+
+
+def to_value(array: NDArray[Any]) -> Any:
+    """An OrtValue over the memory of a contiguous array."""
+    if array.dtype != bfloat16:
+        return ort.OrtValue.ortvalue_from_numpy(array)
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), _ONNX_BFLOAT16)
+
+
+def _from_value(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype != bfloat16:
+        return np.asarray(value.numpy())
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(data, dtype).reshape(value.shape())
+
+
+def run_session(session: Any, feeds: Arrays) -> Arrays:
+    dtypes = {output.name: dtype_of(output) for output in session.get_outputs()}
+    dense = {name: np.require(array, requirements=["C", "A"]) for name, array in feeds.items()}
+    values = {name: to_value(array) for name, array in dense.items()}
+    results = zip(dtypes, session.run_with_ort_values(list(dtypes), values), strict=True)
+    return {name: _from_value(value, dtypes[name]) for name, value in results}
+
+
+def load(path: Path) -> NDArray[Any] | Arrays:
+    """The array of an .npy file, or those of an .npz file."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            return {name: np.asarray(loaded[name]) for name in loaded.files}
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise BrollyError(f"{path} is not a whole .npy or .npz file of numbers") from error
+    except OSError as error:
+        raise BrollyError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def save(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """To an .npz file, or one array to an .npy file. Neither has bfloat16, so that is widened."""
+    plain = {name: a.astype(np.float32) if a.dtype == bfloat16 else a for name, a in arrays.items()}
+    if path.suffix.lower() == ".npy":
+        (array,) = plain.values()
+        with path.open("wb") as file:
+            np.save(file, array)
+        return
+    # np.savez would take an output named "file" for its own parameter.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in plain.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
