@@ -4,6 +4,15 @@ brolly_require(BROLLY_CMOCKA_LIBRARY "cmocka (libcmocka-dev)")
 find_program(BROLLY_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin)
 brolly_require(BROLLY_PYTHON "Python 3")
 
+# C programs use the ONNX Runtime in the Python environment, unless told another.
+if(NOT BROLLY_ORT_LIBRARY)
+  execute_process(OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND ${BROLLY_PYTHON}
+    -c "import importlib.util as util; print(util.find_spec('onnxruntime').origin)")
+  cmake_path(GET package PARENT_PATH package)
+  file(GLOB BROLLY_ORT_LIBRARY ${package}/capi/libonnxruntime.so.*)
+  brolly_require(BROLLY_ORT_LIBRARY "ONNX Runtime's library (the onnxruntime wheel)")
+endif()
+
 # The backends that this build can test: the CPU, and each fake driver that has code to load.
 set(BROLLY_TEST_BACKENDS cpu)
 if(BROLLY_BUILT_CHIPS MATCHES sm_)

@@ -9,3 +9,7 @@ foreach(backend IN LISTS BROLLY_TEST_BACKENDS)
                        ENVIRONMENT "${environment}"
                        PASS_REGULAR_EXPRESSION "^4000000 lines, through ${backend}\n$")
 endforeach()
+
+if(BROLLY_INTEROP_PROGRAMS)
+  add_subdirectory(interop)
+endif()

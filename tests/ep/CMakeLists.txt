@@ -2,15 +2,6 @@ brolly_test_program(ep_logic_test logic_test.c)
 add_test(NAME ep.logic COMMAND ep_logic_test)
 set_tests_properties(ep.logic PROPERTIES LABELS cpu)
 
-# These go through the C API of the ONNX Runtime in the Python environment, unless told another.
-if(NOT BROLLY_ORT_LIBRARY)
-  execute_process(OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND ${BROLLY_PYTHON}
-    -c "import importlib.util as util; print(util.find_spec('onnxruntime').origin)")
-  cmake_path(GET package PARENT_PATH package)
-  file(GLOB BROLLY_ORT_LIBRARY ${package}/capi/libonnxruntime.so.*)
-  brolly_require(BROLLY_ORT_LIBRARY "ONNX Runtime's library (the onnxruntime wheel)")
-endif()
-
 add_executable(ep_test host.c factory_test.c memory_test.c stream_test.c main.c)
 target_include_directories(ep_test SYSTEM PRIVATE ${BROLLY_ORT_INCLUDE})
 target_link_libraries(ep_test PRIVATE ${BROLLY_CMOCKA_LIBRARY} ${CMAKE_DL_LIBS})

@@ -1,0 +1,4 @@
+add_executable(interop_bench interop_bench.c)
+target_link_libraries(interop_bench PRIVATE vulkan_bridge)
+brolly_use_models(interop_bench scale_and_shift)
+brolly_use_shaders(interop_bench produce verify)

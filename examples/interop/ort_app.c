@@ -1,0 +1,164 @@
+#include "examples/interop/ort_app.h"
+
+#include <brolly/brolly.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define EP_NAME "BrollyExecutionProvider"
+
+const OrtApi* ort;
+OrtEnv* env;
+
+void fail(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fflush(stdout);
+  fprintf(stderr, "%s: ", program_invocation_short_name);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  // Exit handlers would run while the drivers' threads still work.
+  _Exit(EXIT_FAILURE);
+}
+
+void check_ort(OrtStatus* status) {
+  if (status) fail("%s", ort->GetErrorMessage(status));
+}
+
+uint32_t parse_count(const char* option, const char* text, uint32_t most) {
+  char* end = NULL;
+  long long count = strtoll(text, &end, 10);
+  if (*end || count < 1 || count > most) fail("%s takes a number from 1 to %u", option, most);
+  return (uint32_t)count;
+}
+
+double app_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void app_start(void) {
+  ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
+  if (!ort) fail("this needs ONNX Runtime 1.%d or newer", ORT_API_VERSION);
+  Dl_info library;
+  char* path = dladdr((void*)brolly_version, &library) ? realpath(library.dli_fname, NULL) : NULL;
+  if (!path) fail("cannot tell where libbrolly.so is");
+  ORT(CreateEnv(ORT_LOGGING_LEVEL_WARNING, program_invocation_short_name, &env));
+  ORT(RegisterExecutionProviderLibrary(env, EP_NAME, path));
+  free(path);
+}
+
+void app_stop(void) {
+  ORT(UnregisterExecutionProviderLibrary(env, EP_NAME));
+  ort->ReleaseEnv(env);
+}
+
+const OrtEpDevice* app_device(size_t index) {
+  const OrtEpDevice* const* devices = NULL;
+  size_t count = 0;
+  ORT(GetEpDevices(env, &devices, &count));
+  for (size_t i = 0; i < count; ++i) {
+    if (strcmp(ort->EpDevice_EpName(devices[i]), EP_NAME) == 0 && index-- == 0) return devices[i];
+  }
+  return NULL;
+}
+
+const char* app_metadata(const OrtEpDevice* device, const char* key) {
+  const char* value = ort->GetKeyValue(ort->EpDevice_EpMetadata(device), key);
+  return value ? value : "";
+}
+
+uint64_t app_counter(const char* name) {
+  uint64_t value = 0;
+  brolly_status_t status = brolly_counter(name, &value);
+  if (status) fail("%s", brolly_status_message(status));
+  return value;
+}
+
+uint64_t app_bytes_copied(void) {
+  return app_counter("bytes_to_device") + app_counter("bytes_to_host");
+}
+
+uint64_t app_runs(const OrtEpDevice* device) {
+  char name[32];
+  snprintf(name, sizeof(name), "runs.%s", app_metadata(device, "backend"));
+  return app_counter(name);
+}
+
+OrtAllocator* app_allocator(const OrtEpDevice* device) {
+  const OrtMemoryInfo* memory = ort->EpDevice_MemoryInfo(device, OrtDeviceMemoryType_DEFAULT);
+  OrtAllocator* allocator = NULL;
+  if (memory) ORT(GetSharedAllocator(env, memory, &allocator));
+  if (!memory) ORT(GetAllocatorWithDefaultOptions(&allocator));
+  return allocator;
+}
+
+OrtRunOptions* app_run_options(OrtSyncStream* stream, bool waits) {
+  OrtRunOptions* options = NULL;
+  ORT(CreateRunOptions(&options));
+  ort->RunOptionsSetSyncStream(options, stream);
+  if (!waits) ORT(AddRunConfigEntry(options, "disable_synchronize_execution_providers", "1"));
+  return options;
+}
+
+void port_describe(port_t* port, const OrtTensorTypeAndShapeInfo* info) {
+  if (!info) fail("'%s' is not a tensor", port->name);
+  ORT(GetTensorElementType(info, &port->type));
+  ORT(GetDimensionsCount(info, &port->rank));
+  if (port->rank > MAX_PORT_RANK) fail("'%s' has too many dimensions for a picture", port->name);
+  ORT(GetDimensions(info, port->dims, port->rank));
+}
+
+static void read_port(port_t* port, OrtTypeInfo* type) {
+  const OrtTensorTypeAndShapeInfo* info = NULL;
+  ORT(CastTypeInfoToTensorInfo(type, &info));
+  port_describe(port, info);
+  ort->ReleaseTypeInfo(type);
+}
+
+model_t model_open(const OrtEpDevice* device, const char* path) {
+  // Left to choose, the CPU backend would take only language models.
+  const char* key = "profile";
+  const char* backend = app_metadata(device, "backend");
+  OrtSessionOptions* options = NULL;
+  model_t model = {0};
+  ORT(CreateSessionOptions(&options));
+  ORT(SessionOptionsAppendExecutionProvider_V2(options, env, &device, 1, &key, &backend, 1));
+  ORT(CreateSession(env, path, options, &model.session));
+  ort->ReleaseSessionOptions(options);
+
+  size_t inputs = 0;
+  ORT(SessionGetInputCount(model.session, &inputs));
+  if (inputs != 1) fail("%s has %zu inputs, but must have one", path, inputs);
+  OrtAllocator* allocator = NULL;
+  OrtTypeInfo* type = NULL;
+  ORT(GetAllocatorWithDefaultOptions(&allocator));
+  ORT(SessionGetInputName(model.session, 0, allocator, &model.input.name));
+  ORT(SessionGetInputTypeInfo(model.session, 0, &type));
+  read_port(&model.input, type);
+  ORT(SessionGetOutputName(model.session, 0, allocator, &model.output.name));
+  ORT(SessionGetOutputTypeInfo(model.session, 0, &type));
+  read_port(&model.output, type);
+  return model;
+}
+
+void model_run(const model_t* model, const OrtRunOptions* options, const OrtValue* input,
+               OrtValue** output) {
+  const char* input_name = model->input.name;
+  const char* output_name = model->output.name;
+  ORT(Run(model->session, options, &input_name, &input, 1, &output_name, 1, output));
+}
+
+void model_close(model_t* model) {
+  OrtAllocator* allocator = NULL;
+  ORT(GetAllocatorWithDefaultOptions(&allocator));
+  ORT(AllocatorFree(allocator, model->input.name));
+  ORT(AllocatorFree(allocator, model->output.name));
+  ort->ReleaseSession(model->session);
+}
