@@ -1,4 +1,6 @@
-// Frames ordered by a timeline. To the fake CUDA driver that is a file that starts with its value.
+// Frames on the caller's stream, ordered by a timeline where there is one. To the fake CUDA driver
+// that is a file that starts with its value.
+#include <string.h>
 #include <unistd.h>
 
 #include "tests/interop/scene.h"
@@ -33,11 +35,20 @@ static void release_fence(void) {
   fence = NULL;
 }
 
+static void release_stream(void) {
+  ort->ReleaseSyncStream(stream);
+  stream = NULL;
+}
+
+static bool has_timelines(void) {
+  return strcmp(host.backend, "cuda") == 0;
+}
+
 static int set_up(void** state) {
   set_up_scene(state);
   timeline = create_file(sizeof(uint64_t));
   OrtExternalSemaphoreDescriptor desc = describe_timeline(timeline);
-  INTEROP(ImportSemaphore(scene.importer, &desc, &fence));
+  if (has_timelines()) INTEROP(ImportSemaphore(scene.importer, &desc, &fence));
   ORT(CreateSyncStreamForEpDevice(host.devices[0], NULL, &stream));
   ORT(CreateRunOptions(&not_waiting));
   ort->RunOptionsSetSyncStream(not_waiting, stream);
@@ -51,16 +62,16 @@ static int set_up(void** state) {
 static int tear_down(void** state) {
   set_timeline(UINT64_MAX);
   ort->ReleaseRunOptions(not_waiting);
-  ort->ReleaseSyncStream(stream);
+  release_stream();
   release_fence();
   assert_int_equal(close(timeline), 0);
   return tear_down_scene(state);
 }
 
 static void submit_frame(uint64_t drawn) {
-  INTEROP(WaitSemaphore(scene.importer, fence, stream, drawn));
+  if (fence) INTEROP(WaitSemaphore(scene.importer, fence, stream, drawn));
   expect_success(run_lookup(scene.session, not_waiting, scene.ids, &scene.rows), "run");
-  INTEROP(SignalSemaphore(scene.importer, fence, stream, drawn + 1));
+  if (fence) INTEROP(SignalSemaphore(scene.importer, fence, stream, drawn + 1));
 }
 
 // The renderer draws only after the calls have returned, so a wait on the host would never end.
@@ -90,6 +101,35 @@ static void everything_can_go_while_a_frame_is_in_flight(void** state) {
   release_tensors();
   assert_true(shows_row(6));
   assert_int_equal(read_timeline(), 2);
+}
+
+static void release_handles(void) {
+  release_memory();
+  release_importer();
+}
+
+// The fake runs the frame only when something waits for it, and aborts if it then lacks anything.
+static void a_frame_in_flight_survives_any_order_of_release(void** state) {
+  void (*const releases[])(void) = {release_fence, release_handles, release_tensors, release_stream,
+                                    release_session};
+  int64_t handles = count_handles();
+  for (int order = 0; order < 120; ++order) {
+    int64_t id = 1 + order % (TABLE_ROWS - 1);
+    set_up(state);
+    draw_id(id);
+    submit_frame(1);
+    assert_false(shows_row(id));
+    set_timeline(1);
+    int left[] = {0, 1, 2, 3, 4};
+    for (int count = 5, digits = order; count; digits /= count--) {
+      releases[left[digits % count]]();
+      left[digits % count] = left[count - 1];
+    }
+    assert_true(shows_row(id));
+    if (has_timelines()) assert_int_equal(read_timeline(), 2);
+    tear_down(state);
+  }
+  assert_int_equal(count_handles(), handles);
 }
 
 static void a_drivers_refusal_fails_the_call(void** state) {
@@ -147,5 +187,9 @@ int run_fence_tests(void) {
       FENCE_TEST(a_fence_stays_with_its_device),
       FENCE_TEST(good_and_bad_fences_leak_no_handle),
   };
-  return cmocka_run_group_tests(fences, start_renderer, stop_renderer);
+  const struct CMUnitTest streams[] = {
+      cmocka_unit_test(a_frame_in_flight_survives_any_order_of_release)};
+  int failures = cmocka_run_group_tests(streams, start_renderer, stop_renderer);
+  if (has_timelines()) failures += cmocka_run_group_tests(fences, start_renderer, stop_renderer);
+  return failures;
 }

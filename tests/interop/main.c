@@ -1,6 +1,5 @@
 // A renderer's memory and fences through ONNX Runtime's importer, on the CPU or a fake GPU.
 #include <stdlib.h>
-#include <string.h>
 
 #include "tests/interop/scene.h"
 
@@ -11,7 +10,7 @@ int main(int argc, char** argv) {
   }
   host_start(argv[1], argv[2], argv[3]);
   int failures = run_import_tests();
-  if (strcmp(host.backend, "cuda") == 0) failures += run_fence_tests();
+  if (host.fake) failures += run_fence_tests();
   ort->ReleaseEnv(host.env);
   return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -110,12 +110,16 @@ void release_tensors(void) {
   scene.ids = scene.rows = NULL;
 }
 
+void release_session(void) {
+  ort->ReleaseSession(scene.session);
+  scene.session = NULL;
+}
+
 int tear_down_scene(void** state) {
   release_tensors();
   release_memory();
   release_importer();
-  ort->ReleaseSession(scene.session);
-  scene.session = NULL;
+  release_session();
   return unregister(state);
 }
 

@@ -33,6 +33,7 @@ int tear_down_scene(void** state);
 void release_importer(void);
 void release_memory(void);
 void release_tensors(void);
+void release_session(void);
 
 OrtExternalMemoryDescriptor describe_memory(void);
 int create_file(size_t bytes);
