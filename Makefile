@@ -22,7 +22,7 @@ without_backends = $(call configure,$(1),$(2),$(3)) && \
 for_windows = $(call configure,build-windows,$(1),--toolchain cmake/mingw.cmake $(2)) && \
 	$(call build,build-windows)
 
-.PHONY: all wheel windows run test test-full stress lint clean test-tools test-build
+.PHONY: all wheel windows run test test-full test-release stress lint clean test-tools test-build
 .NOTPARALLEL:
 
 all: test-tools
@@ -31,6 +31,7 @@ all: test-tools
 
 wheel:
 	tools/bootstrap
+	rm -f dist/*linux*.whl
 	BROLLY_CHIPS="$(CHIPS)" pip wheel --no-deps --wheel-dir dist .
 
 # A library with no GPU code can already tell which chips are present.
@@ -63,6 +64,9 @@ test-full: test all
 	tools/bootstrap torch
 	$(call ctest,build) -L slow
 	$(call ctest,build-asan) -R cycles
+
+test-release: wheel test-build
+	pytest tests/release
 
 # Each backend soaks for an hour, so all three run at once.
 stress: test-build

@@ -1,3 +1,7 @@
+# tests/python/test_examples.py links this against the ONNX Runtime under test, and runs it.
+add_library(run_model OBJECT run_model.c)
+target_include_directories(run_model SYSTEM PRIVATE ${BROLLY_ORT_INCLUDE})
+
 add_executable(stream_file stream_file.c)
 target_link_libraries(stream_file PRIVATE brolly)
 foreach(backend IN LISTS BROLLY_TEST_BACKENDS)

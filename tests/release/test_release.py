@@ -1,0 +1,63 @@
+"""`make test-release`: the wheel in dist/, and a build from source, in new environments."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from support import checkpoint
+from support.shell import ROOT, output_of
+
+MOST_BYTES = 15_000_000
+OLDEST_ORT = "onnxruntime==1.24.*"
+SUITES = ["ep", "models", "operators", "python"]
+# These need the test tools, or the library's build folder.
+NOT_FOR_A_WHEEL = ["python/test_examples.py", "python/test_install.py"]
+
+
+@pytest.fixture
+def wheel():
+    [path] = ROOT.glob("dist/*linux*.whl")
+    return path
+
+
+def install(home, *requirements, **variables):
+    output_of(sys.executable, "-m", "venv", home)
+    output_of(home / "bin" / "pip", "install", *requirements, PYTHONPATH="", **variables)
+    return home / "bin"
+
+
+def check_chat(programs):
+    chat = ["chat", checkpoint.REPOSITORY, "--prompt=What is the capital of France?", "--seed=0"]
+    assert "Paris" in output_of(programs / "brolly", *chat, cwd=programs, PYTHONPATH="")
+
+
+def test_the_wheel_is_small_and_portable(wheel):
+    assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
+    assert wheel.stat().st_size <= MOST_BYTES
+    report = " ".join(output_of(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert int(re.search(r'platform tag: "manylinux_2_(\d+)_x86_64"', report)[1]) <= 28
+
+
+def test_the_wheel_holds_every_chip_and_chats(wheel, tmp_path):
+    programs = install(tmp_path, f"{wheel}[cli]")
+    lists = re.findall(r"set\(\w+_chips (.*?)\)", (ROOT / "cmake/kernels.cmake").read_text(), re.S)
+    found = json.loads(output_of(programs / "brolly", "devices", "--json", PYTHONPATH=""))
+    assert sorted(found["built_for"]) == sorted(" ".join(lists).split())
+    check_chat(programs)
+
+
+def test_a_git_url_builds_and_chats(tmp_path):
+    requirement = f"onnxruntime-ep-brolly[cli] @ git+{ROOT.as_uri()}"
+    programs = install(tmp_path, requirement, BROLLY_CHIPS="gfx1030")
+    assert "built for gfx1030\n" in output_of(programs / "brolly", "devices", PYTHONPATH="")
+    check_chat(programs)
+
+
+def test_the_suites_pass_on_the_oldest_onnx_runtime(wheel, tmp_path):
+    programs = install(tmp_path, f"{wheel}[cli]", OLDEST_ORT, "pytest")
+    [library] = tmp_path.glob("lib/*/site-packages/onnxruntime_ep_brolly/libbrolly.so")
+    paths = [*SUITES, *(f"--ignore={path}" for path in NOT_FOR_A_WHEEL)]
+    options = ["-q", "-m", "not slow", f"--library={library}"]
+    print(output_of(programs / "pytest", *options, *paths, cwd=ROOT / "tests"))
