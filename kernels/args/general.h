@@ -61,6 +61,17 @@ typedef struct brolly_indexed_t {
   int32_t writes_table;
 } brolly_indexed_t;
 
+// A scatter that combines its updates with the table. An item is all the updates that could meet:
+// `count` of them, `stride` apart. It takes them in order, so the result does not vary.
+typedef struct brolly_combine_t {
+  brolly_work_t work;
+  brolly_indexed_t scatter;  // whose own work is unused
+  int64_t count;
+  int64_t stride;
+  brolly_reduction_t reduction;
+  brolly_type_t type;
+} brolly_combine_t;
+
 typedef enum brolly_pad_mode_t {
   BROLLY_PAD_CONSTANT,
   BROLLY_PAD_EDGE,

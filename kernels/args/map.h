@@ -33,6 +33,7 @@ typedef enum brolly_map_op_t {
   BROLLY_MAP_ERF,
   BROLLY_MAP_SIN,
   BROLLY_MAP_COS,
+  BROLLY_MAP_ATAN,
   // With an operand.
   BROLLY_MAP_LOAD,
   BROLLY_MAP_ADD,

@@ -6,6 +6,7 @@
 #include "kernels/simple/map.h"
 #include "kernels/simple/move.h"
 #include "kernels/simple/norm.h"
+#include "kernels/simple/quantise.h"
 #include "kernels/simple/reduce.h"
 #include "kernels/simple/rotary.h"
 #include "kernels/simple/rows.h"
@@ -36,6 +37,8 @@ ITEM_KERNEL(cpu_window_lengths, brolly_window_cache_t, window_lengths_item(a, it
 ITEM_KERNEL(cpu_window_evict, brolly_window_cache_t, window_evict_item(a, item))
 ITEM_KERNEL(cpu_matmul, brolly_matmul_t, matmul_item(a, item))
 ITEM_KERNEL(cpu_indexed, brolly_indexed_t, indexed_item(a, item))
+ITEM_KERNEL(cpu_combine, brolly_combine_t, combine_item(a, item))
+ITEM_KERNEL(cpu_quantise, brolly_quantise_t, quantise_item(a, item))
 ITEM_KERNEL(cpu_pad, brolly_pad_t, pad_item(a, item))
 ITEM_KERNEL(cpu_band, brolly_band_t, band_item(a, item))
 ITEM_KERNEL(cpu_range, brolly_range_t, range_item(a, item))

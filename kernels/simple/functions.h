@@ -75,6 +75,16 @@ DEVICE float sine(float x, int quarters) {
   return quadrant < 2 ? value : -value;
 }
 
+// Halving the angle twice brings its tangent below 0.2, where the series is short.
+DEVICE float arc_tangent(float x) {
+  float magnitude = __builtin_fabsf(x);
+  float t = magnitude > 1.0f ? 1.0f / magnitude : magnitude;
+  for (int round = 0; round < 2; ++round) t /= 1.0f + __builtin_sqrtf(1.0f + t * t);
+  float s = t * t;
+  float angle = 4.0f * t * (1.0f - s * (1.0f / 3 - s * (0.2f - s * (1.0f / 7 - s / 9))));
+  return __builtin_copysignf(magnitude > 1.0f ? 1.57079633f - angle : angle, x);
+}
+
 // Small whole exponents multiply, so that squares and powers of two are exact.
 DEVICE float float_power(float base, float exponent) {
   bool is_whole = __builtin_floorf(exponent) == exponent;

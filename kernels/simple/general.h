@@ -34,17 +34,52 @@ DEVICE void matmul_item(const brolly_matmul_t* p, int64_t item) {
   }
 }
 
-DEVICE void indexed_item(const brolly_indexed_t* a, int64_t item) {
+DEVICE int64_t indexed_place(const brolly_indexed_t* a, int64_t item) {
   int64_t place = strided_offset(&a->extent, a->strides, item);
   int64_t tuple = quotient(item, a->run) * a->depth;
   for (int axis = 0; axis < a->depth; ++axis) {
     int64_t index = load_integer(a->indices, a->index_type, tuple + axis);
     place += brolly_checked_index(a->fault, index, a->axis_lengths[axis]) * a->axis_strides[axis];
   }
+  return place;
+}
+
+DEVICE void indexed_item(const brolly_indexed_t* a, int64_t item) {
+  int64_t place = indexed_place(a, item);
   if (a->writes_table) {
     move_unit(a->table, place, a->dense, item, a->element_bytes);
   } else {
     move_unit(a->dense, item, a->table, place, a->element_bytes);
+  }
+}
+
+DEVICE float combine_floats(brolly_reduction_t reduction, float a, float b) {
+  if (reduction == BROLLY_REDUCTION_SUM) return a + b;
+  if (reduction == BROLLY_REDUCTION_PRODUCT) return a * b;
+  return __builtin_isnan(a) || (reduction == BROLLY_REDUCTION_MAX ? a > b : a < b) ? a : b;
+}
+
+DEVICE int64_t combine_integers(brolly_reduction_t reduction, int64_t a, int64_t b) {
+  if (reduction == BROLLY_REDUCTION_SUM) return wrapping_add(a, b);
+  if (reduction == BROLLY_REDUCTION_PRODUCT) return (int64_t)((uint64_t)a * (uint64_t)b);
+  return (reduction == BROLLY_REDUCTION_MAX) == (a > b) ? a : b;
+}
+
+DEVICE void combine_item(const brolly_combine_t* a, int64_t item) {
+  void* table = a->scatter.table;
+  const void* updates = a->scatter.dense;
+  int64_t at = item + quotient(item, a->stride) * (a->count - 1) * a->stride;
+  for (int64_t done = 0; done < a->count; ++done, at += a->stride) {
+    int64_t place = indexed_place(&a->scatter, at);
+    if (brolly_type_is_float(a->type)) {
+      store_float(table, a->type, place,
+                  combine_floats(a->reduction, load_float(table, a->type, place),
+                                 load_float(updates, a->type, at)));
+    } else {
+      store_integer(table, a->type, place,
+                    combine_integers(a->reduction, load_integer(table, a->type, place),
+                                     load_integer(updates, a->type, at)));
+    }
   }
 }
 

@@ -48,6 +48,8 @@ DEVICE float map_rare_float(int op, float a, float b) {
     case BROLLY_MAP_SIN:
     case BROLLY_MAP_COS:
       return sine(a, op == BROLLY_MAP_COS);
+    case BROLLY_MAP_ATAN:
+      return arc_tangent(a);
     case BROLLY_MAP_POW:
       return float_power(a, b);
     default:

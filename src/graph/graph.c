@@ -27,6 +27,7 @@ brolly_status_t brolly_graph_create(const char* model_path, brolly_graph_t** out
 void brolly_graph_destroy(brolly_graph_t* graph) {
   if (!graph) return;
   brolly_weight_files_close(graph);
+  brolly_arena_clear(&graph->until_loaded);
   brolly_arena_clear(&graph->arena);
   free(graph);
 }

@@ -37,7 +37,8 @@ struct brolly_value_t {
   bool is_output;
   bool on_host;
   brolly_constant_t constant;
-  brolly_weight_t* weights;  // those whose first part has these values
+  brolly_weight_t* weights;              // those whose first part has these values
+  struct brolly_rewritten_t* rewritten;  // see dequantised_weight.h
 };
 
 // Constants laid out as brolly_weight_rows_t says.
@@ -80,6 +81,7 @@ struct brolly_node_t {
 
 typedef struct brolly_graph_t {
   brolly_arena_t arena;
+  brolly_arena_t until_loaded;  // for weights that are made on the host
   brolly_node_t* first;
   brolly_node_t* last;
   brolly_node_t* removed;  // the latest first, linked by `previous`

@@ -50,6 +50,12 @@ static inline bool brolly_is_map(const brolly_node_t* node, brolly_map_op_t op) 
          node->params.map.steps[1].op == op;
 }
 
+// Whether `node`, which is NULL or a transpose, swaps the axes of a matrix.
+static inline bool brolly_is_matrix_transpose(const brolly_node_t* node) {
+  return node && (node->params.transpose.rank == 0 ||
+                  (node->params.transpose.rank == 2 && node->params.transpose.permutation[0] == 1));
+}
+
 static inline bool brolly_is_constant_vector(const brolly_value_t* value, int64_t length) {
   return value->is_constant && value->shape.rank == 1 && value->shape.dims[0] == length;
 }

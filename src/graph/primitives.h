@@ -34,6 +34,7 @@ typedef enum brolly_op_t {
   BROLLY_OP_LAYER_NORM,  // (x, weight?, bias?): also gives the means and the inverse deviations
   BROLLY_OP_SCAN,        // (x, axis)
   BROLLY_OP_MATMUL,      // (a, b)
+  BROLLY_OP_QUANTISE,    // (x, scales?, zeros?): from floats to codes, or from codes to floats
   BROLLY_OP_UPLOAD,      // (x): from the host to the device
   BROLLY_OP_FETCH,       // (x): from the device to the host
   BROLLY_OP_COUNT
@@ -157,7 +158,20 @@ typedef struct brolly_attention_params_t {
 typedef struct brolly_indexed_params_t {
   int64_t axis;  // or, with tuples, how many axes are the batch
   bool by_tuples;
+  bool combines;  // a scatter's updates join what is there, by `reduction`
+  brolly_reduction_t reduction;
 } brolly_indexed_params_t;
+
+enum { BROLLY_QUANTISE_X, BROLLY_QUANTISE_SCALES, BROLLY_QUANTISE_ZEROS };
+
+typedef struct brolly_quantise_params_t {
+  int64_t axis;
+  int64_t block;  // 0 if a scale serves a whole slice
+  brolly_type_t code_type;
+  // Unless 0, x and the zeros are bytes of two codes each, and x has this shape.
+  int32_t nibble_rank;
+  int64_t nibble_dims[BROLLY_MAX_RANK];
+} brolly_quantise_params_t;
 
 typedef struct brolly_rows_params_t {
   int64_t axis;
@@ -189,6 +203,7 @@ typedef union brolly_params_t {
   brolly_pad_mode_t pad;
   bool is_upper;  // of a triangle
   brolly_indexed_params_t indexed;
+  brolly_quantise_params_t quantise;
   brolly_rows_params_t rows;
   brolly_scan_params_t scan;
 } brolly_params_t;

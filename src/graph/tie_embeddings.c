@@ -8,11 +8,6 @@
 // Bounds the comparisons in a graph with very many tables or products.
 #define MAX_CANDIDATES 16
 
-static bool is_matrix_transpose(const brolly_node_t* node) {
-  return node && (node->params.transpose.rank == 0 ||
-                  (node->params.transpose.rank == 2 && node->params.transpose.permutation[0] == 1));
-}
-
 static brolly_status_t match_plain_table(const brolly_node_t* gather, const brolly_weight_t* weight,
                                          bool* out_tied) {
   const brolly_value_t* table = gather->inputs[0];
@@ -23,7 +18,7 @@ static brolly_status_t match_plain_table(const brolly_node_t* gather, const brol
     return NULL;
   }
   const brolly_node_t* transpose = brolly_producer(table, BROLLY_OP_TRANSPOSE);
-  if (is_matrix_transpose(transpose)) {
+  if (brolly_is_matrix_transpose(transpose)) {
     *out_tied = transpose->inputs[0] == values;
     return NULL;
   }

@@ -35,11 +35,26 @@ static brolly_value_t* swish(brolly_lowering_t* lowering, brolly_value_t* x, flo
   return BINARY(MUL, x, UNARY(SIGMOID, alpha == 1.0f ? x : BINARY(MUL, x, NUMBER(alpha))));
 }
 
+// These two are given fp32, since a chain may be cut where fp16 could not hold the quotient.
+static brolly_value_t* arc_sine(brolly_lowering_t* lowering, brolly_value_t* x) {
+  brolly_value_t* one = NUMBER(1);
+  brolly_value_t* cosine = UNARY(SQRT, BINARY(MUL, BINARY(SUB, one, x), BINARY(ADD, x, one)));
+  return UNARY(ATAN, BINARY(DIV, x, cosine));
+}
+
+static brolly_value_t* arc_cosine(brolly_lowering_t* lowering, brolly_value_t* x) {
+  brolly_value_t* one = NUMBER(1);
+  brolly_value_t* tangent = UNARY(SQRT, BINARY(DIV, BINARY(SUB, one, x), BINARY(ADD, x, one)));
+  return BINARY(MUL, UNARY(ATAN, tangent), NUMBER(2));
+}
+
 // A second input is a bias.
 static brolly_value_t* biased(brolly_lowering_t* lowering, brolly_value_t* x) {
   return lowering->inputs[1] ? BINARY(ADD, x, lowering->inputs[1]) : x;
 }
 
+FUNCTION(acos, CAST(arc_cosine(lowering, CAST(x, BROLLY_TYPE_F32)), x->type))
+FUNCTION(asin, CAST(arc_sine(lowering, CAST(x, BROLLY_TYPE_F32)), x->type))
 FUNCTION(biased,
          brolly_formula(lowering, (brolly_map_op_t)lowering->variant, biased(lowering, x), NULL))
 FUNCTION(celu, celu(lowering, x, ATTRIBUTE("alpha", 1.0f)))

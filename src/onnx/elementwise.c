@@ -1,5 +1,6 @@
 // Arithmetic, logic and casts.
 #include <math.h>
+#include <string.h>
 
 #include "src/onnx/formula.h"
 
@@ -62,6 +63,21 @@ brolly_status_t brolly_lower_pow(brolly_lowering_t* lowering) {
                                  is_float ? BROLLY_NUMBERS : BROLLY_NUMBERS & ~BROLLY_FLOATS));
   if (is_float) exponent = CAST(exponent, BROLLY_TYPE_F32);
   return brolly_result(lowering, BINARY(POW, base, exponent));
+}
+
+brolly_status_t brolly_lower_bit_shift(brolly_lowering_t* lowering) {
+  const char* direction = brolly_string_attribute(lowering, "direction", "");
+  bool goes_left = strcmp(direction, "LEFT") == 0;
+  if (!goes_left && strcmp(direction, "RIGHT") != 0) {
+    return BROLLY_MALFORMED("direction must be LEFT or RIGHT");
+  }
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_TYPES(BROLLY_TYPE_U8) |
+                                                BROLLY_TYPES(BROLLY_TYPE_U16) |
+                                                BROLLY_TYPES(BROLLY_TYPE_U32)));
+  // A shift past the width makes the power wrap to 0, and a division by 0 gives 0.
+  brolly_value_t* x = lowering->inputs[0];
+  brolly_value_t* power = BINARY(POW, NUMBER(2), lowering->inputs[1]);
+  return brolly_result(lowering, goes_left ? BINARY(MUL, x, power) : BINARY(DIV, x, power));
 }
 
 // The variant is the number whose bits are all set.

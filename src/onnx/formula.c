@@ -49,10 +49,16 @@ static brolly_value_t* scalar(brolly_lowering_t* lowering, brolly_type_t type, c
   return unless_failed(lowering, status, value);
 }
 
+brolly_value_t* brolly_formula_scalar(brolly_lowering_t* lowering, brolly_type_t type,
+                                      float number) {
+  if (type == BROLLY_TYPE_F32) return scalar(lowering, type, &number);
+  return scalar(lowering, type, &(int64_t){(int64_t)number});
+}
+
 brolly_value_t* brolly_formula_number(brolly_lowering_t* lowering, float number) {
   brolly_type_t type = lowering->inputs[0]->type;
-  if (brolly_type_is_float(type)) return scalar(lowering, BROLLY_TYPE_F32, &number);
-  return scalar(lowering, type, &(int64_t){(int64_t)number});
+  return brolly_formula_scalar(lowering, brolly_type_is_float(type) ? BROLLY_TYPE_F32 : type,
+                               number);
 }
 
 brolly_value_t* brolly_formula_zero(brolly_lowering_t* lowering, brolly_type_t type) {

@@ -23,6 +23,9 @@ brolly_value_t* brolly_formula(brolly_lowering_t* lowering, brolly_map_op_t op, 
 brolly_value_t* brolly_formula_cast(brolly_lowering_t* lowering, brolly_value_t* a,
                                     brolly_type_t type);
 brolly_value_t* brolly_formula_number(brolly_lowering_t* lowering, float number);
+// Of fp32 or an integer type.
+brolly_value_t* brolly_formula_scalar(brolly_lowering_t* lowering, brolly_type_t type,
+                                      float number);
 brolly_value_t* brolly_formula_zero(brolly_lowering_t* lowering, brolly_type_t type);
 
 // Sets the first output.

@@ -153,7 +153,8 @@ static brolly_status_t gather_inputs(importer_t* importer, const operator_t* row
     if (slot >= row->max_inputs) {
       return BROLLY_DECLINE("input %zu ('%s') is not supported", slot, input->name);
     }
-    if (brolly_onnx_is_nibble(input->type) && row->lower != brolly_lower_gather_block_quantized) {
+    if (brolly_onnx_is_nibble(input->type) && row->lower != brolly_lower_gather_block_quantized &&
+        row->lower != brolly_lower_dequantise) {
       return BROLLY_DECLINE("input %zu of type %s is not supported", slot,
                             brolly_type_name(input->type));
     }
@@ -202,6 +203,7 @@ static brolly_status_t lower_node(importer_t* importer, const brolly_onnx_node_t
                                 .variant = row->variant,
                                 .inputs = make_slots(importer, node->input_count),
                                 .outputs = make_slots(importer, node->output_count),
+                                .is_trial = importer->inputs_are_free,
                                 .importer = importer};
   if (!lowering.inputs || !lowering.outputs) return brolly_out_of_host_memory();
   BROLLY_TRY(gather_inputs(importer, row, &lowering));

@@ -83,7 +83,13 @@ brolly_status_t brolly_lower_pad(brolly_lowering_t* lowering) {
     if (++pad.params.pad == BROLLY_COUNT_OF(modes))
       return BROLLY_DECLINE("mode = '%s' is not supported", mode);
   }
-  BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_INDICES));
+  BROLLY_TRY(brolly_integer_list(lowering, "pads", 1, &pad.inputs[2]));
+  if (!pad.inputs[2]) return BROLLY_MALFORMED("the pads are missing");
+  if (lowering->node->since_version < 11) {
+    BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+    pad.inputs[1] =
+        CAST(NUMBER(brolly_float_attribute(lowering, "value", 0)), lowering->inputs[0]->type);
+  }
   BROLLY_TRY(brolly_require_type(lowering, 2, BROLLY_TYPES(lowering->inputs[0]->type)));
   BROLLY_TRY(brolly_require_type(lowering, 3, BROLLY_INDICES));
   if (!pad.inputs[1]) pad.inputs[1] = brolly_formula_zero(lowering, lowering->inputs[0]->type);
@@ -100,11 +106,23 @@ brolly_status_t brolly_lower_trilu(brolly_lowering_t* lowering) {
   return brolly_lower_same_type(lowering, triangle);
 }
 
+static brolly_status_t read_reduction(brolly_lowering_t* lowering,
+                                      brolly_indexed_params_t* params) {
+  // In the order of brolly_reduction_t.
+  static const char* const names[] = {"add", "mul", "max", "min"};
+  const char* name = brolly_string_attribute(lowering, "reduction", "none");
+  for (size_t index = 0; index < BROLLY_COUNT_OF(names); ++index) {
+    if (strcmp(name, names[index]) != 0) continue;
+    params->combines = true;
+    params->reduction = (brolly_reduction_t)index;
+    return brolly_require_type(lowering, 0, BROLLY_NUMBERS);
+  }
+  return strcmp(name, "none") == 0 ? NULL
+                                   : BROLLY_DECLINE("reduction = '%s' is not supported", name);
+}
+
 // The variant says whether the indices are tuples. A third input makes it a scatter.
 brolly_status_t brolly_lower_indexed(brolly_lowering_t* lowering) {
-  const char* reduction = brolly_string_attribute(lowering, "reduction", "none");
-  if (strcmp(reduction, "none") != 0)
-    return BROLLY_DECLINE("reduction = '%s' is not supported", reduction);
   BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_INDICES));
   BROLLY_TRY(brolly_require_type(lowering, 2, BROLLY_TYPES(lowering->inputs[0]->type)));
   brolly_node_t indexed = {
@@ -113,6 +131,9 @@ brolly_status_t brolly_lower_indexed(brolly_lowering_t* lowering) {
       .params.indexed = {
           brolly_int_attribute(lowering, lowering->variant ? "batch_dims" : "axis", 0),
           lowering->variant}};
+  if (lowering->inputs[2] && lowering->variant)
+    BROLLY_TRY(brolly_only_default(lowering, "batch_dims", 0));
+  if (lowering->inputs[2]) BROLLY_TRY(read_reduction(lowering, &indexed.params.indexed));
   return brolly_lower_same_type(lowering, indexed);
 }
 

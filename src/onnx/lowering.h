@@ -24,6 +24,7 @@ typedef struct brolly_lowering_t {
   brolly_value_t** outputs;
   uint64_t attributes_read;
   brolly_status_t failure;  // see formula.h
+  bool is_trial;            // only whether the node is taken counts, so weights need not be read
   struct brolly_importer_t* importer;
 } brolly_lowering_t;
 

@@ -6,10 +6,14 @@
 // tools/operator_table.py writes the table in docs/operators.md.
 // clang-format off
 OPERATOR("", "Abs", 6, 13, 1, 1, on_numbers, BROLLY_MAP_ABS)  // Numbers
+OPERATOR("", "Acos", 7, 22, 1, 1, acos, 0)  // Floats
 OPERATOR("", "Add", 7, 14, 2, 2, on_numbers, BROLLY_MAP_ADD)  // Numbers
 OPERATOR("", "And", 7, 7, 2, 2, on_bits, BROLLY_MAP_AND)  // bool
 OPERATOR("", "ArgMax", 1, 13, 1, 1, arg_extreme, BROLLY_REDUCTION_MAX)  // Numbers
 OPERATOR("", "ArgMin", 1, 13, 1, 1, arg_extreme, BROLLY_REDUCTION_MIN)  // Numbers
+OPERATOR("", "Asin", 7, 22, 1, 1, asin, 0)  // Floats
+OPERATOR("", "Atan", 7, 22, 1, 1, on_floats, BROLLY_MAP_ATAN)  // Floats
+OPERATOR("", "BitShift", 11, 11, 2, 2, bit_shift, 0)  // uint8, uint16, uint32
 OPERATOR("", "BitwiseAnd", 18, 18, 2, 2, on_bits, BROLLY_MAP_AND)  // Integers
 OPERATOR("", "BitwiseNot", 18, 18, 1, 1, not, -1)  // Integers
 OPERATOR("", "BitwiseOr", 18, 18, 2, 2, on_bits, BROLLY_MAP_OR)  // Integers
@@ -24,13 +28,16 @@ OPERATOR("", "ConstantOfShape", 9, 25, 1, 1, constant_of_shape, 0)  // Any
 OPERATOR("", "Cos", 7, 22, 1, 1, on_floats, BROLLY_MAP_COS)  // Floats
 OPERATOR("", "Cosh", 9, 22, 1, 1, cosh, 0)  // Floats
 OPERATOR("", "CumSum", 11, 14, 2, 2, cum_sum, 0)  // Numbers
+OPERATOR("", "DequantizeLinear", 10, 28, 2, 3, dequantise, 0)  // Floats from 8 and 16 bits, int32, and constants of 4 bits | Codes that are floats, or of 2 bits
 OPERATOR("", "Div", 7, 14, 2, 2, on_numbers, BROLLY_MAP_DIV)  // Numbers
 OPERATOR("", "Dropout", 7, 22, 1, 2, dropout, 0)  // Any | `training_mode`; the mask
+OPERATOR("", "DynamicQuantizeLinear", 11, 11, 1, 1, dynamic_quantise, 0)  // float32
 OPERATOR("", "Elu", 6, 22, 1, 1, elu, 0)  // Floats
 OPERATOR("", "Equal", 7, 19, 2, 2, equal, BROLLY_MAP_EQUAL)  // Numbers, bool
 OPERATOR("", "Erf", 9, 13, 1, 1, on_floats, BROLLY_MAP_ERF)  // Floats
 OPERATOR("", "Exp", 6, 13, 1, 1, on_floats, BROLLY_MAP_EXP)  // Floats
 OPERATOR("", "Expand", 8, 13, 2, 2, repeat, BROLLY_OP_EXPAND)  // Any
+OPERATOR("", "EyeLike", 9, 22, 1, 1, eye_like, 0)  // Numbers, bool
 OPERATOR("", "Flatten", 1, 25, 1, 1, flatten, 0)  // Any
 OPERATOR("", "Floor", 6, 13, 1, 1, on_floats, BROLLY_MAP_FLOOR)  // Floats
 OPERATOR("", "Gather", 1, 13, 2, 2, gather, 0)  // Any
@@ -52,7 +59,9 @@ OPERATOR("", "Less", 7, 13, 2, 2, swapped, BROLLY_MAP_GREATER)  // Numbers
 OPERATOR("", "LessOrEqual", 12, 16, 2, 2, swapped, BROLLY_MAP_GREATER_OR_EQUAL)  // Numbers
 OPERATOR("", "Log", 6, 13, 1, 1, on_floats, BROLLY_MAP_LOG)  // Floats
 OPERATOR("", "LogSoftmax", 1, 13, 1, 1, softmax, true)  // Floats
+OPERATOR("", "LpNormalization", 1, 22, 1, 1, lp_norm, 0)  // Floats
 OPERATOR("", "MatMul", 1, 13, 2, 2, matmul, 0)  // Floats
+OPERATOR("", "MatMulInteger", 10, 10, 2, 4, matmul_integer, 0)  // int8, uint8 | A zero point for each row of A; K unknown or above 32,896
 OPERATOR("", "Max", 6, 13, 1, INT32_MAX, on_numbers, BROLLY_MAP_MAX)  // Numbers
 OPERATOR("", "Mean", 6, 13, 1, INT32_MAX, mean, BROLLY_MAP_ADD)  // Floats
 OPERATOR("", "Min", 6, 13, 1, INT32_MAX, on_numbers, BROLLY_MAP_MIN)  // Numbers
@@ -61,10 +70,12 @@ OPERATOR("", "Mod", 10, 28, 2, 2, mod, 0)  // Numbers | Floats without `fmod`
 OPERATOR("", "Mul", 7, 14, 2, 2, on_numbers, BROLLY_MAP_MUL)  // Numbers
 OPERATOR("", "Neg", 6, 13, 1, 1, on_numbers, BROLLY_MAP_NEG)  // Numbers
 OPERATOR("", "Not", 1, 1, 1, 1, not, 1)  // bool
+OPERATOR("", "OneHot", 11, 28, 3, 3, one_hot, 0)  // Any, by indices that are numbers
 OPERATOR("", "Or", 7, 7, 2, 2, on_bits, BROLLY_MAP_OR)  // bool
 OPERATOR("", "PRelu", 7, 16, 2, 2, on_floats, BROLLY_MAP_PRELU)  // Floats
-OPERATOR("", "Pad", 11, 25, 2, 4, pad, 0)  // Any
+OPERATOR("", "Pad", 2, 25, 1, 4, pad, 0)  // Any
 OPERATOR("", "Pow", 7, 15, 2, 2, pow, 0)  // Numbers | An integer to a float power
+OPERATOR("", "QuantizeLinear", 10, 28, 2, 3, quantise, 0)  // Floats to 8 and 16 bits | Codes that are floats, or of 2 or 4 bits; `precision` other than float32
 OPERATOR("", "RMSNormalization", 23, 23, 2, 2, layer_norm, false)  // Floats | `stash_type` other than 1
 OPERATOR("", "Range", 11, 27, 3, 3, range, 0)  // float32, int32, int64
 OPERATOR("", "Reciprocal", 6, 13, 1, 1, reciprocal, 0)  // Floats
@@ -81,8 +92,9 @@ OPERATOR("", "ReduceSumSquare", 1, 18, 1, 2, reduce_formula, BROLLY_MAP_MUL)  //
 OPERATOR("", "Relu", 6, 14, 1, 1, relu, 0)  // Numbers
 OPERATOR("", "Reshape", 5, 25, 2, 2, reshape, 0)  // Any
 OPERATOR("", "Round", 11, 22, 1, 1, on_floats, BROLLY_MAP_ROUND)  // Floats
-OPERATOR("", "ScatterElements", 11, 18, 3, 3, indexed, false)  // Any | `reduction`
-OPERATOR("", "ScatterND", 11, 18, 3, 3, indexed, true)  // Any | `reduction`
+OPERATOR("", "Scatter", 9, 9, 3, 3, indexed, false)  // Any
+OPERATOR("", "ScatterElements", 11, 18, 3, 3, indexed, false)  // Any; numbers with a `reduction`
+OPERATOR("", "ScatterND", 11, 18, 3, 3, indexed, true)  // Any; numbers with a `reduction`
 OPERATOR("", "Selu", 6, 22, 1, 1, selu, 0)  // Floats
 OPERATOR("", "Shape", 1, 25, 1, 1, shape, 0)  // Any
 OPERATOR("", "Sigmoid", 6, 13, 1, 1, on_floats, BROLLY_MAP_SIGMOID)  // Floats

@@ -1,7 +1,10 @@
 // Matrix products, and lookups in a quantised matrix.
+#include "src/onnx/products.h"
+
 #include <inttypes.h>
 
 #include "src/base/checked.h"
+#include "src/graph/dequantised_weight.h"
 #include "src/onnx/formula.h"
 
 #define MIN_BLOCK 16
@@ -66,9 +69,13 @@ static bool is_packable(const brolly_value_t* b) {
 }
 
 static brolly_status_t multiply(brolly_lowering_t* lowering, bool transposes_a, bool transposes_b) {
-  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
   brolly_value_t* b = lowering->inputs[1];
+  const brolly_weight_t* quantised = NULL;
   if (transposes_a) lowering->inputs[0] = transpose(lowering, lowering->inputs[0]);
+  if (!lowering->is_trial) {
+    BROLLY_TRY(brolly_dequantised_weight(lowering->graph, b, transposes_b, &quantised));
+  }
+  if (quantised) return lower_product(lowering, *quantised);
   if (!is_packable(b)) {
     brolly_node_t matmul = {.op = BROLLY_OP_MATMUL,
                             .inputs[1] = transposes_b ? transpose(lowering, b) : b};
@@ -81,12 +88,23 @@ static brolly_status_t multiply(brolly_lowering_t* lowering, bool transposes_a, 
       (brolly_weight_t){.format = format, .transposed = !transposes_b, .parts[0].values = b});
 }
 
+brolly_status_t brolly_lower_product_of(brolly_lowering_t* lowering, brolly_value_t* a,
+                                        brolly_value_t* b, brolly_value_t** out_product) {
+  brolly_lowering_t inner = *lowering;
+  inner.inputs = (brolly_value_t* [BROLLY_MAX_NODE_INPUTS]){a, b};
+  inner.outputs = out_product;
+  inner.failure = NULL;
+  brolly_status_t status = multiply(&inner, false, false);
+  return brolly_status_join(inner.failure, status);
+}
+
 // `addend` may be NULL.
 static brolly_status_t add_to_result(brolly_lowering_t* lowering, brolly_value_t* addend) {
   return addend ? brolly_result(lowering, BINARY(ADD, lowering->outputs[0], addend)) : NULL;
 }
 
 brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
   return multiply(lowering, false, false);
 }
 
@@ -94,6 +112,7 @@ brolly_status_t brolly_lower_gemm(brolly_lowering_t* lowering) {
   brolly_value_t* addend = lowering->inputs[2];
   float alpha = brolly_float_attribute(lowering, "alpha", 1.0f);
   float beta = brolly_float_attribute(lowering, "beta", 1.0f);
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
   BROLLY_TRY(multiply(lowering, brolly_int_attribute(lowering, "transA", 0) != 0,
                       brolly_int_attribute(lowering, "transB", 0) != 0));
   if (alpha != 1.0f) lowering->outputs[0] = BINARY(MUL, lowering->outputs[0], NUMBER(alpha));

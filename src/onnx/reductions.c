@@ -63,6 +63,22 @@ brolly_status_t brolly_lower_reduce_formula(brolly_lowering_t* lowering) {
   return brolly_result(lowering, CAST(x, lowering->inputs[0]->type));
 }
 
+brolly_status_t brolly_lower_lp_norm(brolly_lowering_t* lowering) {
+  brolly_node_t node = {.op = BROLLY_OP_REDUCE, .params.reduce.keep_dims = true};
+  int64_t axis = brolly_int_attribute(lowering, "axis", -1);
+  int64_t p = brolly_int_attribute(lowering, "p", 2);
+  if (p != 1 && p != 2) return BROLLY_MALFORMED("p must be 1 or 2");
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+  BROLLY_TRY(brolly_constant_from_integers(lowering->graph, &axis, 1, &node.inputs[1]));
+  brolly_value_t* x = CAST(lowering->inputs[0], BROLLY_TYPE_F32);
+  brolly_value_t* norm =
+      reduce(lowering, node, BROLLY_REDUCTION_SUM, p == 1 ? UNARY(ABS, x) : BINARY(MUL, x, x));
+  if (p == 2) norm = UNARY(SQRT, norm);
+  // A row of zeros stays so.
+  return brolly_result(lowering,
+                       CAST(BINARY(KEEP, BINARY(DIV, x, norm), norm), lowering->inputs[0]->type));
+}
+
 brolly_status_t brolly_lower_arg_extreme(brolly_lowering_t* lowering) {
   brolly_node_t node;
   BROLLY_TRY(read_reduction(lowering, BROLLY_NUMBERS, &node));

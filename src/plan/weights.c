@@ -290,6 +290,7 @@ brolly_status_t brolly_program_load_weights(brolly_program_t* program) {
   free(loader.packs.launches);
   free(loader.items);
   brolly_weight_files_close(program->graph);
+  brolly_arena_clear(&program->graph->until_loaded);
   brolly_count(BROLLY_COUNTER_WEIGHT_BYTES_LOADED, loader.bytes_loaded);
   brolly_trace((brolly_trace_event_t){"load", "load weights", .start = start, .end = brolly_now(),
                                       .bytes = loader.bytes_loaded});

@@ -76,6 +76,27 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return brolly_expect_shape(call->inputs[UPDATES], "updates", dense);
 }
 
+static brolly_status_t emit_combination(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                        const brolly_indexed_t* scatter) {
+  const brolly_indexed_params_t* params = &call->node->params.indexed;
+  const brolly_tensor_t* updates = call->inputs[UPDATES];
+  if (updates->count == 0) return NULL;
+  brolly_combine_t combine = {.scatter = *scatter,
+                              .count = updates->count / scatter->run,
+                              .stride = scatter->run,
+                              .reduction = params->reduction,
+                              .type = updates->type};
+  if (!params->by_tuples) {
+    int axis = brolly_wrap_axis(params->axis, updates->shape.rank);
+    combine.count = updates->shape.dims[axis];
+    combine.stride = brolly_shape_span(&updates->shape, axis + 1, updates->shape.rank);
+  }
+  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_combine, BROLLY_KERNEL_combine,
+                                 .items = updates->count / combine.count,
+                                 .elements = combine.count};
+  return brolly_emit_items(emitter, kernel, &combine, sizeof(combine));
+}
+
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
   const brolly_tensor_t* updates = call->inputs[UPDATES];
   const brolly_tensor_t* y = call->outputs[0];
@@ -90,6 +111,8 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   indexed.fault = call->fault;
   indexed.element_bytes = brolly_type_size(y->type);
   indexed.writes_table = updates != NULL;
+  if (updates && call->node->params.indexed.combines)
+    return emit_combination(emitter, call, &indexed);
   brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_indexed, BROLLY_KERNEL_indexed,
                                  .items = brolly_shape_count(&dense)};
   return brolly_emit_items(emitter, kernel, &indexed, sizeof(indexed));

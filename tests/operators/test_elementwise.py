@@ -203,3 +203,27 @@ def test_attributes_of_older_opsets(brolly):
         *graph.node("Split", value, axis=0, outputs=2),
     ]
     graph.check(brolly, *results, opset=11)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "function"), [("Atan", np.arctan), ("Asin", np.arcsin), ("Acos", np.arccos)]
+)
+def test_inverse_trigonometry(brolly, op_type, function):
+    graph = Graph()
+    magnitudes = [0, 1, 1 - 1e-6, np.inf, np.nan, *np.logspace(-30, 30, 99), *graph.rng.random(99)]
+    x = np.float32([magnitudes, np.negative(magnitudes)])
+    session = brolly.session(graph.model(graph.node(op_type, graph.input(x))))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(brolly.run(session, graph.feeds)[0], function(x), 2e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32])
+@pytest.mark.parametrize(
+    ("direction", "shift"), [("LEFT", np.left_shift), ("RIGHT", np.right_shift)]
+)
+def test_bit_shift(brolly, dtype, direction, shift):
+    graph = Graph()
+    x = graph.rng.integers(np.iinfo(dtype).max, size=(5, 40), dtype=dtype)
+    amounts = np.arange(40, dtype=dtype)
+    result = graph.node("BitShift", graph.input(x), amounts, direction=direction)
+    graph.check(brolly, result, expected=[shift(x, amounts)])

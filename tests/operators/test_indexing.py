@@ -151,3 +151,38 @@ def test_gather_from_a_table_of_4_bit_type(brolly, code_type, has_zero_points, c
     operands = codes, graph.input(np.array([1, -1, 3, 0])), graph.random(5, blocks)
     zeros = zeros if has_zero_points else None
     graph.check(brolly, graph.node("GatherBlockQuantized", *operands, zeros, block_size=16))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.uint8])
+@pytest.mark.parametrize(
+    ("reduction", "combine"),
+    [("add", np.add), ("mul", np.multiply), ("max", np.maximum), ("min", np.minimum)],
+)
+def test_scatter_with_updates_that_meet(brolly, dtype, reduction, combine):
+    graph = Graph()
+    table, updates = ((2 * graph.random(3, rows, 70)).astype(int).astype(dtype) for rows in (4, 9))
+    indices = graph.rng.integers(-4, 4, updates.shape)
+    tuples = graph.rng.integers(3, size=(3, 9, 2))
+    x, new = graph.input(table), graph.input(updates)
+    results = [
+        graph.node("ScatterElements", x, graph.input(indices), new, axis=-2, reduction=reduction),
+        graph.node("ScatterND", x, graph.input(tuples), new, reduction=reduction),
+    ]
+    expected = [table.copy(), table.copy()]
+    outer, _, inner = np.indices(indices.shape)
+    combine.at(expected[0], (outer, indices, inner), updates)
+    combine.at(expected[1], (tuples[..., 0], tuples[..., 1]), updates)
+    graph.check(brolly, *results, expected=expected, tolerance=1e-9)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1, -3])
+def test_one_hot(brolly, axis):
+    graph = Graph()
+    indices = graph.input(graph.rng.integers(-7, 7, (4, 6)))
+    graph.check(brolly, graph.node("OneHot", indices, [5], np.float32([2, 3]), axis=axis))
+
+
+def test_pad_by_attributes(brolly):
+    graph = Graph()
+    padded = graph.node("Pad", graph.random_input(2, 3), pads=[1, 0, 0, 2], value=1.5)
+    graph.check(brolly, padded, opset=10)

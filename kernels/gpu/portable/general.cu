@@ -2,10 +2,13 @@
 #include "kernels/gpu/portable/dialect.h"
 
 #include "kernels/simple/general.h"
+#include "kernels/simple/quantise.h"
 #include "kernels/simple/rows.h"
 
 ITEM_KERNEL(matmul, brolly_matmul_t, matmul_item)
 ITEM_KERNEL(indexed, brolly_indexed_t, indexed_item)
+ITEM_KERNEL(combine, brolly_combine_t, combine_item)
+ITEM_KERNEL(quantise, brolly_quantise_t, quantise_item)
 ITEM_KERNEL(pad, brolly_pad_t, pad_item)
 ITEM_KERNEL(band, brolly_band_t, band_item)
 ITEM_KERNEL(range, brolly_range_t, range_item)

@@ -1,0 +1,65 @@
+// Operators that mark positions: OneHot and EyeLike.
+#include <inttypes.h>
+
+#include "src/graph/constant.h"
+#include "src/onnx/formula.h"
+
+#define INTEGER(number) brolly_formula_scalar(lowering, BROLLY_TYPE_I64, number)
+
+static brolly_status_t reshape(brolly_lowering_t* lowering, brolly_reshape_mode_t mode,
+                               const int64_t* list, size_t count, brolly_value_t** value) {
+  brolly_node_t node = {.op = BROLLY_OP_RESHAPE, .inputs = {*value}, .params.reshape = mode};
+  BROLLY_TRY(brolly_constant_from_integers(lowering->graph, list, count, &node.inputs[1]));
+  return brolly_lower_to(lowering, node, (*value)->type, value);
+}
+
+brolly_status_t brolly_lower_one_hot(brolly_lowering_t* lowering) {
+  enum { INDICES, DEPTH, VALUES };
+  brolly_value_t** inputs = lowering->inputs;
+  BROLLY_TRY(brolly_require_type(lowering, INDICES, BROLLY_NUMBERS));
+  BROLLY_TRY(brolly_require_type(lowering, DEPTH, BROLLY_NUMBERS));
+  int64_t axis = brolly_int_attribute(lowering, "axis", -1);
+  int rank = inputs[INDICES]->shape.rank;
+  if (axis >= 0 && rank < 0) return BROLLY_DECLINE("axis >= 0 needs indices of known rank");
+  if (axis < -BROLLY_MAX_RANK || (axis >= 0 && axis > rank)) {
+    return BROLLY_MALFORMED("axis %" PRId64 " is out of range", axis);
+  }
+  if (axis >= 0) axis -= rank + 1;
+
+  int64_t column[BROLLY_MAX_RANK];
+  for (int at = 0; at < BROLLY_MAX_RANK; ++at) column[at] = at ? 1 : -1;
+  brolly_value_t* depth = CAST(inputs[DEPTH], BROLLY_TYPE_I64);
+  BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_ZERO_IS_ZERO, NULL, 0, &depth));
+  brolly_node_t range = {.op = BROLLY_OP_RANGE, .inputs = {INTEGER(0), depth, INTEGER(1)}};
+  brolly_value_t* classes = brolly_formula_node(lowering, range, BROLLY_TYPE_I64);
+  brolly_value_t* indices = CAST(inputs[INDICES], BROLLY_TYPE_I64);
+  BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_ZERO_IS_ZERO, column, (size_t)-axis, &classes));
+  BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_UNSQUEEZE, &axis, 1, &indices));
+  brolly_value_t* is_hot = BINARY(OR, BINARY(EQUAL, indices, classes),
+                                  BINARY(EQUAL, BINARY(ADD, indices, depth), classes));
+  brolly_node_t pick = {.op = BROLLY_OP_GATHER,
+                        .inputs = {inputs[VALUES], CAST(is_hot, BROLLY_TYPE_I32)}};
+  return brolly_lower_to(lowering, pick, inputs[VALUES]->type, &lowering->outputs[0]);
+}
+
+brolly_status_t brolly_lower_eye_like(brolly_lowering_t* lowering) {
+  int64_t type = brolly_int_attribute(lowering, "dtype", lowering->inputs[0]->type);
+  int64_t diagonal = brolly_int_attribute(lowering, "k", 0);
+  if (type < 0 || type > BROLLY_TYPE_BF16 ||
+      !((BROLLY_NUMBERS | BROLLY_TYPES(BROLLY_TYPE_BOOL)) & BROLLY_TYPES(type))) {
+    return BROLLY_DECLINE("a result of type %s is not supported", brolly_type_name((int32_t)type));
+  }
+  BROLLY_TRY(brolly_lower_shape(lowering));
+  brolly_node_t fill = {
+      .op = BROLLY_OP_EXPAND,
+      .inputs = {brolly_formula_scalar(lowering, BROLLY_TYPE_BOOL, 1), lowering->outputs[0]}};
+  brolly_node_t cut = {.op = BROLLY_OP_TRIANGLE,
+                       .inputs = {brolly_formula_node(lowering, fill, BROLLY_TYPE_BOOL),
+                                  brolly_formula_zero(lowering, BROLLY_TYPE_BOOL)}};
+  BROLLY_TRY(brolly_constant_from_integers(lowering->graph, &diagonal, 1, &cut.inputs[2]));
+  for (int side = 0; side < 2; ++side) {
+    cut.params.is_upper = side;
+    cut.inputs[0] = brolly_formula_node(lowering, cut, BROLLY_TYPE_BOOL);
+  }
+  return brolly_result(lowering, CAST(cut.inputs[0], (brolly_type_t)type));
+}
