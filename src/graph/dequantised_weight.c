@@ -68,14 +68,14 @@ static bool find_source(const brolly_value_t* b, bool transposes, source_t* sour
   const brolly_node_t* node = brolly_producer(b, BROLLY_OP_QUANTISE);
   if (!node) return false;
   const brolly_quantise_params_t* params = &node->params.quantise;
-  // Sources are compared bytewise.
-  memset(source, 0, sizeof(*source));
+  *source = (source_t){0};
   source->codes = node->inputs[BROLLY_QUANTISE_X];
   source->scales = node->inputs[BROLLY_QUANTISE_SCALES];
   source->zeros = node->inputs[BROLLY_QUANTISE_ZEROS];
   source->code_type = params->code_type;
-  for (int slot = 0; slot <= BROLLY_QUANTISE_ZEROS; ++slot) {
-    if (node->inputs[slot] && !node->inputs[slot]->is_constant) return false;
+  if (!source->codes->is_constant || (source->scales && !source->scales->is_constant) ||
+      (source->zeros && !source->zeros->is_constant)) {
+    return false;
   }
   int rank = params->nibble_rank ? params->nibble_rank : source->codes->shape.rank;
   const int64_t* dims = params->nibble_rank ? params->nibble_dims : source->codes->shape.dims;
@@ -92,6 +92,13 @@ static bool find_source(const brolly_value_t* b, bool transposes, source_t* sour
   source->code_strides[!transposes] = dims[1];
   source->code_strides[transposes] = 1;
   return find_scale_layout(params, transposes, source);
+}
+
+// Of the same codes.
+static bool is_same_reading(const source_t* a, const source_t* b) {
+  return a->scales == b->scales && a->zeros == b->zeros &&
+         memcmp(&a->format, &b->format, sizeof(a->format)) == 0 &&
+         memcmp(a->code_strides, b->code_strides, sizeof(a->code_strides)) == 0;
 }
 
 // NULL stays NULL.
@@ -188,7 +195,7 @@ brolly_status_t brolly_dequantised_weight(brolly_graph_t* graph, const brolly_va
   brolly_value_t* codes = source.codes;
   // ORT gives each consumer a DequantizeLinear of its own.
   for (const rewritten_t* known = codes->rewritten; known; known = known->next) {
-    if (memcmp(&known->source, &source, sizeof(source)) != 0) continue;
+    if (!is_same_reading(&known->source, &source)) continue;
     *out_weight = &known->weight;
     return NULL;
   }
@@ -200,7 +207,7 @@ brolly_status_t brolly_dequantised_weight(brolly_graph_t* graph, const brolly_va
   if (!status) status = rewrite_scales(graph, &source, &scratch, part);
   brolly_arena_clear(&scratch);
   BROLLY_TRY(status);
-  memcpy(&fresh->source, &source, sizeof(source));
+  fresh->source = source;
   fresh->weight.format = source.format;
   fresh->weight.format.has_zero_points = part->zero_points != NULL;
   fresh->next = codes->rewritten;
