@@ -9,6 +9,9 @@ ASAN := address,undefined
 JOBS := $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
 
+# ONNX Runtime's wheels would report every test's sessions to Microsoft.
+export ORT_DISABLE_TELEMETRY := 1
+
 # With ccache, the sanitizer builds reuse the kernels of the first.
 export CCACHE_NOHASHDIR := 1
 

@@ -197,6 +197,10 @@ def _check_present(backend: str, device_id: int | None) -> None:
 
 def find_device(backend: str | None = None, device_id: int | None = None) -> BrollyDevice:
     """Registers brolly if need be. By default gives the first GPU, or else the CPU backend."""
+    if tuple(map(int, ort.__version__.split(".")[:2])) < (1, 24):
+        raise BrollyError(
+            f"this needs ONNX Runtime 1.24 or newer, and {ort.__version__} is installed"
+        )
     if not backend and _profile_variable() in BACKENDS:
         backend = _profile_variable()
     if backend:

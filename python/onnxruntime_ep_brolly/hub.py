@@ -9,6 +9,7 @@ from pathlib import Path
 from .errors import BrollyError
 
 _REPOSITORY_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+_PAGE = re.compile(r"(?:https?://)?(?:huggingface|hf)\.co/([^/]+/[^/]+)(?:/|/tree/main/?)?")
 
 
 def _explain(name: str, error: Exception) -> BrollyError:
@@ -45,6 +46,8 @@ def _cached_snapshot(name: str) -> Path | None:
 
 def open_repository(name: str) -> tuple[list[str], Callable[[Sequence[str]], Path]]:
     """The repository's files, and a function that fetches some and returns their folder."""
+    if page := _PAGE.fullmatch(name):
+        name = page[1]
     if not _REPOSITORY_NAME.fullmatch(name) or name.lower().endswith(".onnx"):
         raise BrollyError(
             f"there is no file or folder {name!r}, and a hub name looks like "

@@ -49,6 +49,12 @@ def call(function: str, *arguments: object) -> None:
         raise StatusError(message, code)
 
 
+def version() -> str:
+    entry = load().brolly_version
+    entry.restype = ctypes.c_char_p
+    return str(entry().decode())
+
+
 def describe_devices() -> dict[str, Any]:
     """What `brolly devices --json` prints: version, built_for, backends and devices."""
     size = ctypes.c_size_t()

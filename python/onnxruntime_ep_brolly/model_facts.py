@@ -1,7 +1,9 @@
 """What there is to know of a decoder beyond its inputs, from the files beside it or its graph."""
 
+import filecmp
 import functools
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +13,20 @@ from .errors import BrollyError
 if TYPE_CHECKING:
     import onnx
 
+# Beside a converted model, this holds the path of its checkpoint.
+ORIGIN_FILE = "converted_from.txt"
 _PRODUCTS = ("MatMul", "MatMulNBits")
 
 
 def find_beside(model: Path, name: str) -> Path:
     """Exports keep a model's companions in its folder or, with an onnx/ folder, one above."""
     above = model.absolute().parent.parent / name
-    beside = model.with_name(name)
+    beside, origin = model.with_name(name), model.with_name(ORIGIN_FILE)
+    # A conversion has copies, but an error should name the file that the user can mend.
+    if beside.exists() and origin.exists():
+        original = Path(os.fsdecode(origin.read_bytes())) / name
+        if original.exists() and filecmp.cmp(original, beside, shallow=False):
+            return original
     is_nested = model.absolute().parent.name.lower() == "onnx"
     return above if is_nested and not beside.exists() and above.exists() else beside
 

@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from . import hub
 from .errors import BrollyError
-from .progress import byte_progress
+from .model_facts import ORIGIN_FILE
+from .model_folder import check_downloaded, checkpoint_folders, list_files, no_model_error
+from .progress import byte_progress, note
 from .writer import Format, convert
 from .writer.architecture import read_architecture
 
 # Raise this when the writer's output changes, so that older conversions are not used.
 _CONVERSION_VERSION = 1
-_MAX_FOLDER_DEPTH = 3
-_MAX_FOLDERS = 2000
 _CHAT_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -39,26 +39,21 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "brolly"
 
 
-def _list_folder(root: Path) -> list[str]:
-    files = []
-    for count, (folder, children, names) in enumerate(os.walk(root, followlinks=True)):
-        if count == _MAX_FOLDERS:
-            raise BrollyError(f"{root} holds over {_MAX_FOLDERS} folders; name the model's own")
-        relative = Path(folder).relative_to(root)
-        is_deepest = len(relative.parts) == _MAX_FOLDER_DEPTH
-        children[:] = [] if is_deepest else [name for name in children if name[0] != "."]
-        files += [(relative / name).as_posix() for name in names if name[0] != "."]
-    return files
-
-
 def _best_variant(variants: Sequence[str], for_gpu: bool) -> str:
     preferred = _GPU_WORDS if for_gpu else _CPU_WORDS
 
     def rank(path: str) -> tuple[list[bool], int, str]:
         words = re.split(r"[^a-z0-9]+", path.lower())
-        return [word not in words for word in preferred], len(path), path
+        return [word not in words for word in (*preferred, "model")], len(path), path
 
-    return min(variants, key=rank)
+    best = min(variants, key=rank)
+    if len(variants) > 1:
+        note(f"Using {best}, one of {len(variants)} ONNX files; --file picks another.")
+    return best
+
+
+def _is_part_of(model: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(model) + r"([._]data(_\d+)?)?", name))
 
 
 def _fetch_onnx(files: Sequence[str], fetch: _Fetch, chosen: str) -> Path:
@@ -68,8 +63,9 @@ def _fetch_onnx(files: Sequence[str], fetch: _Fetch, chosen: str) -> Path:
         for parent in (folder, folder.parent)
         for name in _CHAT_FILES + _CONFIG_FILES
     }
-    data = re.compile(re.escape(chosen) + r"([._]data(_\d+)?)?")
-    return fetch([name for name in files if name in companions or data.fullmatch(name)]) / chosen
+    return (
+        fetch([name for name in files if name in companions or _is_part_of(chosen, name)]) / chosen
+    )
 
 
 def _converted(checkpoint: Path, label: str, weight_format: Format) -> Path:
@@ -93,6 +89,7 @@ def _converted(checkpoint: Path, label: str, weight_format: Format) -> Path:
         for path in sources:
             if path.name in _CHAT_FILES:
                 shutil.copyfile(path, staged / path.name)
+        (staged / ORIGIN_FILE).write_bytes(os.fsencode(checkpoint.absolute()))
         if not model.exists():
             shutil.rmtree(target, ignore_errors=True)
         try:
@@ -125,7 +122,21 @@ def _choose(
             return _converted(checkpoint, Path(name).absolute().name, weight_format)
     if variants:
         return _fetch_onnx(files, fetch, _best_variant(variants, for_gpu))
-    raise BrollyError(f"{name} has no model: no .onnx file, and no config.json with .safetensors")
+    raise no_model_error(name, files)
+
+
+def _open_folder(folder: Path) -> tuple[list[str], _Fetch]:
+    files = list_files(folder)
+    # An unpacked archive, or a model's folder in the hub's cache, has the checkpoint further down.
+    inner = checkpoint_folders(files)
+    if len(inner) == 1 and inner != ["."] and not any(f.lower().endswith(".onnx") for f in files):
+        return _open_folder(folder / inner[0])
+
+    def fetch(wanted: Sequence[str]) -> Path:
+        check_downloaded(folder / name for name in wanted)
+        return folder
+
+    return files, fetch
 
 
 def find_model(name: str, weight_format: Format, *, for_gpu: bool, file: str | None = None) -> Path:
@@ -134,17 +145,19 @@ def find_model(name: str, weight_format: Format, *, for_gpu: bool, file: str | N
     if path.is_file():
         if path.suffix.lower() != ".onnx":
             raise BrollyError(f"{name} is not an .onnx file; name the model's folder")
+        check_downloaded(p for p in path.parent.iterdir() if _is_part_of(path.name, p.name))
         return path
-    fetch: _Fetch
-    if name and path.is_dir():
-        files, fetch = _list_folder(path), lambda _: path
-    else:
-        files, fetch = hub.open_repository(name)
+    files, fetch = _open_folder(path) if name and path.is_dir() else hub.open_repository(name)
     if file is None:
         return _choose(name, files, fetch, weight_format, for_gpu)
     variants = sorted(found for found in files if found.lower().endswith(".onnx"))
-    if file not in variants:
+    wanted = PurePosixPath(file.replace("\\", "/"))
+    matches = [v for v in variants if v == str(wanted)] or [
+        v for v in variants if v.endswith(f"/{wanted}")
+    ]
+    if len(matches) != 1:
         raise BrollyError(
-            f"{name} has no {file}; its ONNX files are: {', '.join(variants) or 'none'}"
+            f"{name} has {'more than one' if matches else 'no'} {file}; "
+            f"its ONNX files are: {', '.join(variants) or 'none'}"
         )
-    return _fetch_onnx(files, fetch, file)
+    return _fetch_onnx(files, fetch, matches[0])

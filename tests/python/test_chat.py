@@ -85,9 +85,13 @@ def test_mistakes_get_one_helpful_line(refusal, make_checkpoint, tmp_path):
     assert "has 202 tokens" in refusal("chat", folder, "--prompt", "w1 " * 200)
     assert "no device cpu:9" in refusal("chat", folder, "--device", "cpu:9")
     (folder / "model.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
-    assert "cannot load" in refusal("chat", folder / "model.onnx", "--prompt=w1")
+    assert "git lfs pull" in refusal("chat", folder / "model.onnx", "--prompt=w1")
+    (folder / "model.onnx").write_text("<html>")
+    message = refusal("chat", folder / "model.onnx", "--prompt=w1")
+    assert "cannot load" in message and "ONNXRuntimeError" not in message
     (folder / "tokenizer_config.json").write_text('{"a": 1,\n}')
-    assert "tokenizer_config.json is not valid JSON" in refusal("chat", folder, "--prompt=w1")
+    message = refusal("chat", folder, "--prompt=w1")
+    assert f"{folder}/tokenizer_config.json is not valid JSON" in message
     (folder / "tokenizer.json").unlink()
     assert "tokenizer.json is missing" in refusal("chat", folder, "--prompt=w1")
 

@@ -43,6 +43,45 @@ def test_the_variant_suits_the_device(tmp_path, files, on_cpu, on_gpu):
         find_model(str(tmp_path), Format(), for_gpu=True, file="other.onnx")
 
 
+def test_a_file_is_picked_however_its_path_is_typed(tmp_path):
+    touch(tmp_path, ONNX_COMMUNITY + BUILDER)
+    for typed in ("./onnx/model_q4.onnx", "onnx\\model_q4.onnx", "model_q4.onnx"):
+        found = find_model(str(tmp_path), Format(), for_gpu=True, file=typed)
+        assert found == tmp_path / "onnx" / "model_q4.onnx"
+    with pytest.raises(BrollyError, match="more than one"):
+        find_model(str(tmp_path), Format(), for_gpu=True, file="m.onnx")
+
+
+def test_a_checkpoint_is_found_further_down(make_checkpoint, tmp_path):
+    snapshots = tmp_path / "models--owner--tiny" / "snapshots"
+    snapshots.mkdir(parents=True)
+    folder = make_checkpoint().folder.rename(snapshots / "first")
+    assert find_model(str(snapshots.parent), Format(), for_gpu=True).exists()
+    (snapshots / "second").symlink_to(folder)
+    with pytest.raises(BrollyError, match="one of: snapshots/first, snapshots/second"):
+        find_model(str(snapshots.parent), Format(), for_gpu=True)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "model.onnx_data"])
+def test_a_file_that_never_arrived_is_named(make_checkpoint, name):
+    folder = make_checkpoint().folder
+    if "onnx" in name:
+        touch(folder, ["model.onnx", "genai_config.json"])
+    (folder / name).write_text("version https://git-lfs.github.com/spec/v1\nsize 5\n")
+    with pytest.raises(BrollyError, match=f"{name} is only a Git LFS pointer"):
+        find_model(str(folder), Format(), for_gpu=True)
+    (folder / name).unlink()
+    (folder / name).symlink_to("../../blobs/0123")
+    with pytest.raises(BrollyError, match=f"{name} is a link to .*0123, which is missing"):
+        find_model(str(folder), Format(), for_gpu=True)
+
+
+def test_another_format_is_named(tmp_path):
+    touch(tmp_path, ["README.md", "tiny.Q4_0.gguf"])
+    with pytest.raises(BrollyError, match="does not read GGUF"):
+        find_model(str(tmp_path), Format(), for_gpu=True)
+
+
 def test_a_conversion_is_reused_until_its_source_changes(make_checkpoint):
     checkpoint = make_checkpoint()
     name, config = str(checkpoint.folder), checkpoint.folder / "config.json"
@@ -111,4 +150,4 @@ def test_hub_names_online_and_offline(hub, spawn, tmp_path):
     code, answer = chat("owner/tiny", offline="0")
     assert code == 0 and len(answer.split()) == 3, answer
     assert "model.safetensors" in fetched and "pytorch_model.bin" not in fetched
-    assert chat("owner/tiny", offline="1") == (0, answer)
+    assert chat("https://huggingface.co/owner/tiny/tree/main", offline="1") == (0, answer)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -45,8 +46,10 @@ def test_devices_lists_the_backend(command, brolly):
 
 
 @on_cpu
-def test_the_library_and_the_distribution_have_one_version():
-    version = package.describe_devices()["version"]
+def test_the_library_and_the_distribution_have_one_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        parse(["--version"])
+    version = capsys.readouterr().out.split()[1]
     assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
 
 
@@ -99,3 +102,17 @@ def test_no_command_shows_the_help(capsys):
     with pytest.raises(SystemExit):
         parse([])
     assert "example: brolly chat" in capsys.readouterr().err
+
+
+@on_cpu
+def test_an_old_onnx_runtime_is_named(refusal, monkeypatch):
+    monkeypatch.setattr("onnxruntime.__version__", "1.22.1")
+    assert "1.24 or newer, and 1.22.1 is installed" in refusal("selftest")
+
+
+@on_cpu
+def test_closed_streams_count_as_empty(spawn):
+    process = spawn(
+        "-m", "onnxruntime_ep_brolly", "devices", preexec_fn=lambda: os.closerange(0, 2)
+    )
+    assert output_of(process) == ""

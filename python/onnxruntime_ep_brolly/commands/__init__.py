@@ -3,8 +3,10 @@
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..errors import BrollyError
 from .arguments import parse
@@ -12,6 +14,7 @@ from .arguments import parse
 EXIT_FAILURE = 1
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+_ORT_PREFIX = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : (brolly: )?")
 
 
 def _explain(error: Exception) -> str | None:
@@ -34,11 +37,17 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # A daemon may start a program with a stream closed.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     # numpy's BLAS would start a thread for each core, and nothing here uses it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # ONNX Runtime's wheels report their use to Microsoft, which a user of brolly did not ask for.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         return _run(argv)
     except KeyboardInterrupt:
@@ -50,8 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
     except Exception as error:
+        # An extension module turns a Ctrl-C during its import into an ImportError.
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            return EXIT_INTERRUPTED
         explanation = _explain(error)
         if explanation is None:
             raise
-        print("brolly:", *explanation.splitlines(), file=sys.stderr)
+        print("brolly:", *_ORT_PREFIX.sub("", explanation).splitlines(), file=sys.stderr)
         return EXIT_FAILURE

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..library import version
+
 EXAMPLE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_TOKENS = 1 << 24
 _Number = TypeVar("_Number", int, float)
@@ -264,6 +266,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         epilog=f"example: brolly chat {EXAMPLE_MODEL}",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command")
     _add_chat(commands)
     _add_run(commands)
@@ -273,6 +276,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_bench(commands)
     _add_selftest(commands)
     arguments = parser.parse_args(argv)
+    if arguments.version:
+        print("brolly", version())
+        parser.exit()
     if not arguments.command:
         parser.exit(2, parser.format_help())
     if arguments.command == "run" and arguments.tolerance is not None and not arguments.check:
