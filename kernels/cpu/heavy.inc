@@ -8,6 +8,7 @@ BROLLY_CPU_KERNEL(cpu_cache_carry)
   BROLLY_CPU_KERNEL(cpu_product_stream_##set) \
   BROLLY_CPU_KERNEL(cpu_product_stage_##set)  \
   BROLLY_CPU_KERNEL(cpu_product_tiles_##set)  \
+  BROLLY_CPU_KERNEL(cpu_conv_##set)           \
   BROLLY_CPU_KERNEL(cpu_cache_append_##set)   \
   BROLLY_CPU_KERNEL(cpu_attend_few_##set)     \
   BROLLY_CPU_KERNEL(cpu_attend_many_##set)

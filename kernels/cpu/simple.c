@@ -8,8 +8,11 @@
 #include "kernels/simple/norm.h"
 #include "kernels/simple/quantise.h"
 #include "kernels/simple/reduce.h"
+#include "kernels/simple/resize.h"
 #include "kernels/simple/rotary.h"
 #include "kernels/simple/rows.h"
+#include "kernels/simple/stencil.h"
+#include "kernels/simple/top_k.h"
 #include "kernels/simple/window_cache.h"
 
 #define BROLLY_CPU_KERNEL(name) void brolly_##name(const void*, const brolly_cpu_block_t*);
@@ -45,3 +48,10 @@ ITEM_KERNEL(cpu_range, brolly_range_t, range_item(a, item))
 ITEM_KERNEL(cpu_scan, brolly_scan_t, scan_item(a, item))
 ITEM_KERNEL(cpu_softmax, brolly_rows_t, softmax_row(a, item, 0, 1))
 ITEM_KERNEL(cpu_layer_norm, brolly_rows_t, layer_norm_row(a, item, 0, 1))
+ITEM_KERNEL(cpu_depthwise, brolly_depthwise_t, depthwise_item(a, item))
+ITEM_KERNEL(cpu_overlap, brolly_overlap_t, overlap_item(a, item))
+ITEM_KERNEL(cpu_unfold, brolly_unfold_t, unfold_item(a, item))
+ITEM_KERNEL(cpu_pack_filter, brolly_pack_filter_t, pack_filter_item(a, item))
+ITEM_KERNEL(cpu_resize, brolly_resize_t, resize_item(a, item))
+ITEM_KERNEL(cpu_merge_runs, brolly_merge_t, merge_item(a, item))
+ITEM_KERNEL(cpu_pool, brolly_pooling_args_t, pool_item(a, item, 0, 1))

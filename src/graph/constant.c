@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cpu/half.h"
 #include "src/base/checked.h"
 #include "src/graph/weight_file.h"
 
@@ -46,6 +47,33 @@ bool brolly_constant_integers(const brolly_value_t* value, int64_t count, int64_
   bool was_read = status == NULL;
   brolly_status_free(status);
   return was_read;
+}
+
+bool brolly_constant_floats(const brolly_value_t* value, int64_t count, float* out_floats) {
+  if (!value || !value->is_constant || !brolly_type_is_float(value->type)) return false;
+  if (brolly_shape_count(&value->shape) != count) return false;
+  brolly_status_t status = brolly_constant_read(value, 0, value->constant.bytes, out_floats);
+  bool was_read = status == NULL;
+  brolly_status_free(status);
+  // Widening in place goes backwards.
+  for (int64_t index = count - 1; was_read && value->type != BROLLY_TYPE_F32 && index >= 0;
+       --index) {
+    uint16_t bits;
+    memcpy(&bits, (const char*)out_floats + index * sizeof(bits), sizeof(bits));
+    out_floats[index] = value->type == BROLLY_TYPE_F16 ? float_from_f16(bits)
+                                                       : float_from_bits((uint32_t)bits << 16);
+  }
+  return was_read;
+}
+
+brolly_status_t brolly_constant_alias(brolly_graph_t* graph, const brolly_value_t* value,
+                                      brolly_value_t** out_alias) {
+  BROLLY_TRY(brolly_graph_add_value(graph, value->type, out_alias));
+  (*out_alias)->name = value->name;
+  (*out_alias)->shape = value->shape;
+  (*out_alias)->is_constant = true;
+  (*out_alias)->constant = value->constant;
+  return NULL;
 }
 
 // The bytes where they lie in memory, or else in `buffer`.

@@ -19,6 +19,13 @@ brolly_status_t brolly_constant_read(const brolly_value_t* value, size_t offset,
 // file that cannot be read is reported when the weights are loaded.
 bool brolly_constant_integers(const brolly_value_t* value, int64_t count, int64_t* out_integers);
 
+// Likewise, of any float type.
+bool brolly_constant_floats(const brolly_value_t* value, int64_t count, float* out_floats);
+
+// Another value for the same bytes, which may then take another shape or layout.
+brolly_status_t brolly_constant_alias(brolly_graph_t* graph, const brolly_value_t* value,
+                                      brolly_value_t** out_alias);
+
 // Whether two constants hold the same bytes.
 brolly_status_t brolly_constants_equal(const brolly_value_t* a, const brolly_value_t* b,
                                        bool* out_equal);

@@ -39,6 +39,7 @@ struct brolly_value_t {
   brolly_constant_t constant;
   brolly_weight_t* weights;              // those whose first part has these values
   struct brolly_rewritten_t* rewritten;  // see dequantised_weight.h
+  const brolly_filter_t* packed_as;      // if set, loading packs the constant as this filter
 };
 
 // Constants laid out as brolly_weight_rows_t says.

@@ -28,6 +28,12 @@ brolly_rule_t brolly_merge_projections;
 brolly_rule_t brolly_fold_into_product;
 brolly_status_t brolly_fold_norms_into_products(brolly_graph_t* graph);
 
+// channels_last.c
+brolly_rule_t brolly_keep_channels_last;
+
+// fuse_convs.c
+brolly_rule_t brolly_fold_into_conv;
+
 // tie_embeddings.c
 brolly_status_t brolly_tie_embeddings(brolly_graph_t* graph);
 

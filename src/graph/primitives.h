@@ -5,6 +5,7 @@
 #include "kernels/args/general.h"
 #include "kernels/args/map.h"
 #include "kernels/args/product.h"
+#include "src/graph/spatial.h"
 
 // A node has one output, and its first input is the data, unless said otherwise.
 typedef enum brolly_op_t {
@@ -35,6 +36,12 @@ typedef enum brolly_op_t {
   BROLLY_OP_SCAN,        // (x, axis)
   BROLLY_OP_MATMUL,      // (a, b)
   BROLLY_OP_QUANTISE,    // (x, scales?, zeros?): from floats to codes, or from codes to floats
+  BROLLY_OP_CONV,        // of a channels-last image, like the next three; see spatial.h
+  BROLLY_OP_OVERLAP,     // (taps, bias?)
+  BROLLY_OP_POOL,        // (x)
+  BROLLY_OP_BLOCKS,      // (x)
+  BROLLY_OP_RESIZE,      // see spatial.h
+  BROLLY_OP_TOP_K,       // (x, k): also gives the indices
   BROLLY_OP_UPLOAD,      // (x): from the host to the device
   BROLLY_OP_FETCH,       // (x): from the device to the host
   BROLLY_OP_COUNT
@@ -64,6 +71,7 @@ typedef struct brolly_split_params_t {
 typedef struct brolly_transpose_params_t {
   int32_t rank;  // 0 to reverse the axes, however many
   int32_t permutation[BROLLY_MAX_RANK];
+  bool restores_layout;  // see channels_last.h
 } brolly_transpose_params_t;
 
 typedef struct brolly_gather_params_t {
@@ -206,6 +214,12 @@ typedef union brolly_params_t {
   brolly_quantise_params_t quantise;
   brolly_rows_params_t rows;
   brolly_scan_params_t scan;
+  brolly_conv_params_t conv;
+  brolly_overlap_params_t overlap;
+  brolly_pool_params_t pool;
+  brolly_blocks_params_t blocks;
+  brolly_resize_params_t resize;
+  brolly_top_k_params_t top_k;
 } brolly_params_t;
 
 // One operation on input 0 or, if it takes an operand, on inputs 0 and 1.

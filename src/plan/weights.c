@@ -1,5 +1,6 @@
 // Brings the constants into one block of device memory. Plain ones go straight to their place.
-// Matrices pass through a staging area, in runs of rows, into their family's packed layout.
+// Matrices pass through a staging area, in runs of rows, into their family's packed layout, and
+// convolutions' filters pass through it whole.
 #include <stdlib.h>
 
 #include "src/base/checked.h"
@@ -8,6 +9,7 @@
 #include "src/base/trace.h"
 #include "src/graph/weight_file.h"
 #include "src/plan/program.h"
+#include "src/prims/filter.h"
 #include "src/prims/product_family.h"
 #include "src/prims/simple.h"
 #include "src/runtime/direct.h"
@@ -100,7 +102,10 @@ static brolly_status_t collect_items(loader_t* loader) {
     const brolly_value_t* value = program->usages[index].value;
     if (!value || !value->is_constant || value->on_host) continue;
     BROLLY_TRY(check_file(value));
-    loader->items[loader->item_count++] = (item_t){value, NULL, aligned(bytes_of(value))};
+    int64_t bytes = value->packed_as
+                        ? brolly_packed_filter_bytes(&program->target, value->packed_as)
+                        : bytes_of(value);
+    loader->items[loader->item_count++] = (item_t){value, NULL, aligned(bytes)};
   }
   BROLLY_FOR_NODES(node, program->graph) {
     brolly_weight_t* weight = node->weight;
@@ -128,6 +133,11 @@ static brolly_status_t allocate_memory(loader_t* loader) {
     const brolly_weight_t* weight = loader->items[index].weight;
     if (!brolly_checked_add(total, (size_t)loader->items[index].bytes, &total)) {
       return brolly_error(BROLLY_OUT_OF_MEMORY, "out of memory: the weights are too large");
+    }
+    if (loader->items[index].value->packed_as) {
+      int64_t bytes = aligned(bytes_of(loader->items[index].value));
+      enough = brolly_max(enough, bytes);
+      all_staged = brolly_min(all_staged + bytes, INT64_MAX / 2);
     }
     for (int part = 0; weight && part < weight->part_count; ++part) {
       int64_t run = shortest_run(weight, weight->parts[part].rows);
@@ -250,11 +260,21 @@ static brolly_status_t load_part(loader_t* loader, const brolly_weight_t* weight
   return NULL;
 }
 
+static brolly_status_t load_filter(loader_t* loader, const brolly_value_t* value, void* address) {
+  if (loader->staged + bytes_of(value) > loader->staging_bytes) BROLLY_TRY(flush(loader));
+  void* staged = brolly_offset(loader->staging, loader->staged);
+  loader->staged += aligned(bytes_of(value));
+  BROLLY_TRY(transfer(loader, value, 0, bytes_of(value), staged));
+  brolly_emitter_t emitter = {.target = &loader->program->target, .list = &loader->packs};
+  return brolly_emit_pack_filter(&emitter, value->packed_as, staged, address);
+}
+
 static brolly_status_t load_item(loader_t* loader, const item_t* item, void* address) {
   brolly_weight_t* weight = item->weight;
   if (!weight) {
     loader->program->usages[item->value->index].constant_address = address;
     if (loader->range_count == MAX_RANGES) BROLLY_TRY(flush(loader));
+    if (item->value->packed_as) return load_filter(loader, item->value, address);
     return transfer(loader, item->value, 0, bytes_of(item->value), address);
   }
   weight->packed = address;

@@ -99,15 +99,15 @@ DEVICE float sum_of_squares(const float* lanes, int count) {
 // `threads` is one, a wave or the block, all of which get the result.
 template <bool IS_MAX>
 DEVICE float combine_threads(float value, int threads) {
-  enum { WAVES = BROLLY_SIMPLE_THREADS / WAVE_SIZE };
+  enum { PARTS = BROLLY_SIMPLE_THREADS / WAVE_SIZE };
   if (threads == 1) return value;
   value = IS_MAX ? wave_max(value) : wave_sum(value);
   if (threads == WAVE_SIZE) return value;
-  SHARED float parts[WAVES];
+  SHARED float parts[PARTS];
   if (lane_index() == 0) parts[wave_index()] = value;
   block_barrier();
   float total = parts[0];
-  UNROLL for (int wave = 1; wave < WAVES; ++wave) {
+  UNROLL for (int wave = 1; wave < PARTS; ++wave) {
     total = IS_MAX ? max(total, parts[wave]) : total + parts[wave];
   }
   // The next call overwrites the parts.

@@ -1,0 +1,254 @@
+// One item of each kernel that slides a stencil over an image, lanes being neighbouring channels.
+#ifndef BROLLY_KERNELS_SIMPLE_STENCIL_H_
+#define BROLLY_KERNELS_SIMPLE_STENCIL_H_
+
+#include "kernels/args/spatial.h"
+#include "kernels/simple/conv_end.h"
+#include "kernels/simple/element.h"
+
+// Returns the remainder, and leaves the quotient in `number`.
+DEVICE int take_digit(int64_t* number, int base) {
+  int64_t whole = *number;
+  *number = quotient(whole, base);
+  return (int)(whole - *number * base);
+}
+
+// The taps of one output that lie inside the input, along one axis.
+typedef struct reach_t {
+  int start;  // where tap 0 lies
+  int first;
+  int count;
+} reach_t;
+
+// How many taps lie below `limit`.
+DEVICE int taps_below(const brolly_stencil_axis_t* axis, int start, int limit) {
+  int taps = limit > start ? limit - start : 0;
+  if (axis->dilation > 1) taps = (taps + axis->dilation - 1) / axis->dilation;
+  return taps < axis->size ? taps : axis->size;
+}
+
+typedef struct spot_t {
+  reach_t reaches[BROLLY_STENCIL_AXES];
+  int64_t image;
+  int64_t pixel;
+  int channel;
+  int count;  // of lanes
+} spot_t;
+
+DEVICE spot_t find_spot(const brolly_stencil_t* stencil, int64_t item) {
+  spot_t spot;
+  spot.channel = take_digit(&item, (stencil->channels + LANES - 1) / LANES) * LANES;
+  spot.count = lanes_within(stencil->channels - spot.channel);
+  spot.pixel = item;
+  UNROLL for (int index = BROLLY_STENCIL_AXES - 1; index >= 0; --index) {
+    const brolly_stencil_axis_t* axis = &stencil->axes[index];
+    reach_t* reach = &spot.reaches[index];
+    reach->start =
+        (axis->output > 1 ? take_digit(&item, axis->output) : 0) * axis->stride - axis->before;
+    reach->first = taps_below(axis, reach->start, 0);
+    reach->count = taps_below(axis, reach->start, axis->input) - reach->first;
+  }
+  spot.image = item;
+  return spot;
+}
+
+// The input pixel under these taps.
+DEVICE int64_t pixel_under(const brolly_stencil_t* stencil, const spot_t* spot, const int* taps) {
+  int64_t pixel = spot->image;
+  UNROLL for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
+    const brolly_stencil_axis_t* axis = &stencil->axes[index];
+    pixel = pixel * axis->input + (spot->reaches[index].start + taps[index] * axis->dilation);
+  }
+  return pixel;
+}
+
+#define FOR_REACH(taps, spot, axis)               \
+  for ((taps)[axis] = (spot).reaches[axis].first; \
+       (taps)[axis] < (spot).reaches[axis].first + (spot).reaches[axis].count; ++(taps)[axis])
+#define FOR_TAPS(taps, spot) \
+  FOR_REACH(taps, spot, 0) FOR_REACH(taps, spot, 1) FOR_REACH(taps, spot, 2)
+
+// NOLINTBEGIN(clang-analyzer-core.*): it loses track of how many lanes were loaded.
+DEVICE void pool_tap(const brolly_pooling_args_t* a, const spot_t* spot, const int* taps,
+                     float* results) {
+  float values[LANES];
+  load_floats(values, spot->count, a->x, a->type,
+              pixel_under(&a->stencil, spot, taps) * a->stencil.channels + spot->channel);
+  if (a->pooling == BROLLY_POOL_MAX) {
+    FOR_LANES(i, spot->count) results[i] = values[i] > results[i] ? values[i] : results[i];
+  } else {
+    FOR_LANES(i, spot->count) results[i] += values[i];
+  }
+}
+
+// `threads` threads share the taps.
+DEVICE void pool_item(const brolly_pooling_args_t* a, int64_t item, int thread, int threads) {
+  spot_t spot = find_spot(&a->stencil, item);
+  bool is_max = a->pooling == BROLLY_POOL_MAX;
+  float results[LANES];
+  FOR_LANES(i, spot.count) results[i] = is_max ? -__builtin_inff() : 0.0f;
+  int taps[BROLLY_STENCIL_AXES];
+  if (threads == 1) {
+    FOR_TAPS(taps, spot) pool_tap(a, &spot, taps, results);
+  } else {
+    int64_t all = (int64_t)spot.reaches[0].count * spot.reaches[1].count * spot.reaches[2].count;
+    for (int64_t tap = thread; tap < all; tap += threads) {
+      int64_t rest = tap;
+      taps[2] = spot.reaches[2].first + take_digit(&rest, spot.reaches[2].count);
+      taps[1] = spot.reaches[1].first + take_digit(&rest, spot.reaches[1].count);
+      taps[0] = spot.reaches[0].first + (int)rest;
+      pool_tap(a, &spot, taps, results);
+    }
+    FOR_LANES(i, spot.count) {
+      results[i] =
+          is_max ? max_over_threads(results[i], threads) : sum_over_threads(results[i], threads);
+    }
+  }
+  if (thread != 0) return;
+  if (a->pooling >= BROLLY_POOL_MEAN) {
+    float counted = 1.0f;
+    UNROLL for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
+      const brolly_stencil_axis_t* axis = &a->stencil.axes[index];
+      int padded = taps_below(axis, spot.reaches[index].start, axis->input + axis->after);
+      counted *= (float)(a->pooling == BROLLY_POOL_MEAN ? spot.reaches[index].count : padded);
+    }
+    float share = counted > 0 ? 1.0f / counted : 0.0f;
+    FOR_LANES(i, spot.count) results[i] *= share;
+  }
+  store_floats(results, spot.count, a->y, a->type, spot.pixel * a->stencil.channels + spot.channel);
+}
+
+DEVICE void load_bias(float* lanes, int count, const void* bias, brolly_type_t type, int64_t at) {
+  FOR_LANES(i, count) lanes[i] = 0.0f;
+  if (bias) load_floats(lanes, count, bias, type, at);
+}
+
+DEVICE void depthwise_item(const brolly_depthwise_t* a, int64_t item) {
+  const brolly_stencil_t* stencil = &a->stencil;
+  brolly_type_t type = a->end.type;
+  spot_t spot = find_spot(stencil, item);
+  float sums[LANES];
+  float values[LANES];
+  float weights[LANES];
+  load_bias(sums, spot.count, a->end.bias, type, spot.channel);
+  FOR_LANES(i, spot.count) values[i] = weights[i] = 1.0f;
+  int taps[BROLLY_STENCIL_AXES];
+  FOR_TAPS(taps, spot) {
+    int64_t tap = (taps[0] * stencil->axes[1].size + taps[1]) * stencil->axes[2].size + taps[2];
+    load_floats(values, spot.count, a->x, type,
+                pixel_under(stencil, &spot, taps) * a->pixel_stride + spot.channel);
+    if (a->filter) {
+      load_floats(weights, spot.count, a->filter, type, tap * stencil->channels + spot.channel);
+    }
+    FOR_LANES(i, spot.count) sums[i] += values[i] * weights[i];
+  }
+  int64_t at = spot.pixel * stencil->channels + spot.channel;
+  if (a->end.residual) load_floats(values, spot.count, a->end.residual, type, at);
+  finish_conv_lanes(&a->end, sums, values, spot.count);
+  store_floats(sums, spot.count, a->end.y, type, at);
+}
+
+// A pixel of x, and the tap of it that lands on some place of y.
+typedef struct landing_t {
+  int from;  // negative once there are no more
+  int tap;
+} landing_t;
+
+// The last that comes from a pixel below `end`.
+DEVICE landing_t landing_below(const brolly_stencil_axis_t* axis, int place, int end) {
+  int last = (place + axis->before) / axis->stride;
+  landing_t landing = {last < end ? last : end - 1, 0};
+  for (; landing.from >= 0; --landing.from) {
+    int distance = place + axis->before - landing.from * axis->stride;
+    if (distance > (axis->size - 1) * axis->dilation) break;
+    landing.tap = axis->dilation > 1 ? distance / axis->dilation : distance;
+    if (landing.tap * axis->dilation == distance) return landing;
+  }
+  landing.from = -1;
+  return landing;
+}
+
+#define FOR_LANDINGS(landing, axis, place)                                                    \
+  for (landing_t landing = landing_below(&(axis), place, (axis).output); (landing).from >= 0; \
+       (landing) = landing_below(&(axis), place, (landing).from))
+
+DEVICE void overlap_item(const brolly_overlap_t* a, int64_t item) {
+  const brolly_stencil_axis_t* axes = a->stencil.axes;
+  int channels = a->stencil.channels;
+  int channel = take_digit(&item, (channels + LANES - 1) / LANES) * LANES;
+  int count = lanes_within(channels - channel);
+  int64_t at = item * channels + channel;
+  int64_t group = take_digit(&item, a->groups);
+  int column = take_digit(&item, axes[2].input);
+  int row = take_digit(&item, axes[1].input);
+  int plane = take_digit(&item, axes[0].input);
+  float sums[LANES];
+  load_bias(sums, count, a->bias, a->type, group * channels + channel);
+  FOR_LANDINGS(deep, axes[0], plane) {
+    int64_t planes = item * axes[0].output + deep.from;
+    FOR_LANDINGS(high, axes[1], row) {
+      int64_t rows = planes * axes[1].output + high.from;
+      FOR_LANDINGS(wide, axes[2], column) {
+        int64_t source = ((rows * axes[2].output + wide.from) * a->groups + group) * axes[0].size;
+        source = ((source + deep.tap) * axes[1].size + high.tap) * axes[2].size + wide.tap;
+        float values[LANES];
+        load_floats(values, count, a->x, a->type, source * channels + channel);
+        FOR_LANES(i, count) sums[i] += values[i];
+      }
+    }
+  }
+  store_floats(sums, count, a->y, a->type, at);
+}
+// NOLINTEND(clang-analyzer-core.*)
+
+DEVICE void unfold_item(const brolly_unfold_t* a, int64_t item) {
+  const brolly_stencil_axis_t* axes = a->stencil.axes;
+  int32_t image = (int32_t)item;
+  int32_t tap = brolly_take_digit(&image, a->pieces) * BROLLY_CONV_PIECE;
+  int64_t group = brolly_take_digit(&image, a->groups);
+  int first_column = brolly_take_digit(&image, a->dims[2]) * axes[2].stride - axes[2].before;
+  int row = brolly_take_digit(&image, a->dims[1]);
+  int first_plane = brolly_take_digit(&image, a->dims[0]) * axes[0].stride - axes[0].before;
+  int64_t start = image * a->image_stride + group * a->channels.value * a->channel_stride;
+  int channel = brolly_take_digit(&tap, a->channels);
+  int last_tap = brolly_take_digit(&tap, a->last_size);
+  float values[LANES];
+  UNROLL for (int i = 0; i < BROLLY_CONV_PIECE; ++i) {
+    int plane = tap < axes[0].size ? first_plane + tap * axes[0].dilation : -1;
+    int column = first_column + last_tap * axes[2].dilation;
+    values[i] = 0.0f;
+    if ((unsigned)plane < (unsigned)axes[0].input && (unsigned)column < (unsigned)axes[2].input) {
+      int pixel = (plane * axes[1].input + row) * axes[2].input + column;
+      values[i] =
+          load_float(a->x, a->type, start + pixel * a->pixel_stride + channel * a->channel_stride);
+    }
+    if (++channel < a->channels.value) continue;
+    channel = 0;
+    if (++last_tap < a->last_size.value) continue;
+    last_tap = 0;
+    ++tap;
+  }
+  store_floats(values, BROLLY_CONV_PIECE, a->y, a->type, item * BROLLY_CONV_PIECE);
+}
+
+DEVICE void pack_filter_item(const brolly_pack_filter_t* a, int64_t item) {
+  const brolly_filter_t* filter = &a->filter;
+  int64_t group = item;
+  int64_t output = take_digit(&group, a->panel_rows);
+  int64_t tap1 = take_digit(&group, a->depth);
+  output += (int64_t)take_digit(&group, a->panels) * a->panel_rows;
+  int64_t tap0 = take_digit(&tap1, a->run);
+  int64_t input = take_digit(&tap0, filter->inputs);
+  int64_t tap2 = take_digit(&tap0, filter->size[2]);
+  int64_t at = ((group * filter->outputs + output) * filter->inputs + input) * filter->size[0];
+  at = ((at + tap0) * filter->size[1] + tap1) * filter->size[2] + tap2;
+  bool is_inside = output < filter->outputs && tap0 < filter->size[0] && tap1 < filter->size[1];
+  if (filter->transposed_taps) {
+    int64_t channel = take_digit(&output, filter->outputs / filter->transposed_taps);
+    at = (group * filter->inputs + input) * filter->outputs + channel * filter->transposed_taps +
+         output;
+  }
+  store_float(a->y, a->y_type, item, is_inside ? load_float(a->x, filter->type, at) : 0.0f);
+}
+
+#endif  // BROLLY_KERNELS_SIMPLE_STENCIL_H_

@@ -1,0 +1,89 @@
+// The parameters of the primitives that work on images.
+#ifndef BROLLY_GRAPH_SPATIAL_H_
+#define BROLLY_GRAPH_SPATIAL_H_
+
+#include "kernels/args/spatial.h"
+
+typedef enum brolly_padding_t {
+  BROLLY_PADDING_GIVEN,
+  BROLLY_PADDING_SAME_UPPER,  // an odd amount has its larger half at the end
+  BROLLY_PADDING_SAME_LOWER,
+} brolly_padding_t;
+
+// A stencil before the image's size is known, over the axes between the batch and the channels.
+typedef struct brolly_stencil_params_t {
+  brolly_stencil_axis_t axes[BROLLY_STENCIL_AXES];
+  int32_t rank;
+  brolly_padding_t padding;
+  bool rounds_up;  // the number of outputs
+  bool is_global;  // it covers the whole image
+} brolly_stencil_params_t;
+
+// The filter has the shape that ONNX gives it. The residual is broadcast with the result.
+enum { BROLLY_CONV_X, BROLLY_CONV_FILTER, BROLLY_CONV_BIAS, BROLLY_CONV_RESIDUAL };
+
+typedef struct brolly_conv_params_t {
+  brolly_stencil_params_t stencil;
+  brolly_filter_t filter;
+  brolly_conv_activation_t activation;
+  bool residual_is_last;
+  bool reads_channels_first;  // only where the input is unfolded anyway
+} brolly_conv_params_t;
+
+typedef struct brolly_overlap_params_t {
+  brolly_stencil_params_t stencil;
+  int32_t extra[BROLLY_STENCIL_AXES];  // outputs at the end
+  int32_t sizes[BROLLY_STENCIL_AXES];  // of the output, which then decide the padding; or zeros
+  int32_t groups;
+  int32_t channels;  // of a group
+} brolly_overlap_params_t;
+
+typedef struct brolly_pool_params_t {
+  brolly_stencil_params_t stencil;
+  brolly_pooling_t pooling;
+} brolly_pool_params_t;
+
+// The lists are on the host, and may be empty.
+enum { BROLLY_RESIZE_X, BROLLY_RESIZE_REGION, BROLLY_RESIZE_SCALES, BROLLY_RESIZE_SIZES };
+
+typedef enum brolly_coordinates_t {
+  BROLLY_COORDINATES_HALF_PIXEL,
+  BROLLY_COORDINATES_SYMMETRIC,
+  BROLLY_COORDINATES_PYTORCH,
+  BROLLY_COORDINATES_CORNERS,
+  BROLLY_COORDINATES_ASYMMETRIC,
+  BROLLY_COORDINATES_TENSORFLOW,
+  BROLLY_COORDINATES_CROP,
+} brolly_coordinates_t;
+
+typedef enum brolly_aspect_t {
+  BROLLY_ASPECT_STRETCH,
+  BROLLY_ASPECT_NOT_LARGER,
+  BROLLY_ASPECT_NOT_SMALLER,
+} brolly_aspect_t;
+
+typedef struct brolly_resize_params_t {
+  int32_t axes[BROLLY_MAX_RANK];  // that the lists speak of
+  int32_t axis_count;             // 0 for all
+  brolly_sampling_t sampling;
+  brolly_coordinates_t coordinates;
+  brolly_aspect_t aspect;
+  float cubic_coefficient;
+  float outside_value;
+  bool excludes_outside;
+  bool antialiases;
+} brolly_resize_params_t;
+
+// Moves squares of pixels into the channels of an image of two axes, or out of them.
+typedef struct brolly_blocks_params_t {
+  int32_t side;
+  bool to_space;
+  bool channel_is_outer;  // else the place in the square is
+} brolly_blocks_params_t;
+
+typedef struct brolly_top_k_params_t {
+  int64_t axis;
+  bool largest_first;
+} brolly_top_k_params_t;
+
+#endif  // BROLLY_GRAPH_SPATIAL_H_

@@ -1,0 +1,17 @@
+// A convolution's filter, in the layout that the target's kernels read.
+#ifndef BROLLY_PRIMS_FILTER_H_
+#define BROLLY_PRIMS_FILTER_H_
+
+#include "kernels/args/spatial.h"
+#include "src/prims/emitter.h"
+
+// All but the work and the addresses.
+brolly_pack_filter_t brolly_filter_layout(const brolly_target_t* target,
+                                          const brolly_filter_t* filter);
+
+int64_t brolly_packed_filter_bytes(const brolly_target_t* target, const brolly_filter_t* filter);
+
+brolly_status_t brolly_emit_pack_filter(brolly_emitter_t* emitter, const brolly_filter_t* filter,
+                                        const void* source, void* packed);
+
+#endif  // BROLLY_PRIMS_FILTER_H_

@@ -1,0 +1,224 @@
+"""Pools, resizing, the norms of images, TopK, and the layout that images travel in."""
+
+import numpy as np
+import pytest
+
+from operators.test_convolution import conv
+from support.compare import FLOATS
+from support.graph import Graph
+from support.provider import raises
+
+each_float = pytest.mark.parametrize("dtype", FLOATS)
+
+POOLS = {
+    "stem": ((2, 16, 9, 8), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}),
+    "ceiling": ((1, 5, 7, 9), {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1}),
+    "dropped": ((1, 3, 5), {"kernel_shape": [2], "strides": [2], "pads": [1, 1], "ceil_mode": 1}),
+    "same": ((1, 9, 6, 7), {"kernel_shape": [3, 2], "strides": [2, 1], "auto_pad": "SAME_LOWER"}),
+    "dilated": ((1, 4, 9, 9), {"kernel_shape": [3, 2], "dilations": [2, 3], "pads": [2, 1, 0, 1]}),
+    "volume": ((2, 3, 4, 5, 6), {"kernel_shape": [2, 3, 2], "strides": [1, 2, 2]}),
+    "by_wave": ((1, 12, 8, 8), {"kernel_shape": [7, 7], "pads": [1, 0, 0, 2]}),
+    "by_block": ((1, 9, 34, 33), {"kernel_shape": [33, 33]}),
+}
+
+
+@each_float
+@pytest.mark.parametrize("name", POOLS)
+def test_pools(brolly, dtype, name):
+    shape, attributes = POOLS[name]
+    graph = Graph(dtype)
+    x = graph.random_input(*shape)
+    graph.check(
+        brolly,
+        graph.node("MaxPool", x, **attributes),
+        graph.node("AveragePool", x, **attributes),
+        graph.node("AveragePool", x, count_include_pad=1, **attributes),
+    )
+
+
+@each_float
+def test_lp_pool_and_lrn(brolly, dtype):
+    graph = Graph(dtype)
+    x = graph.random_input(2, 7, 5, 4)
+    pooled = graph.node("LpPool", x, kernel_shape=[2, 3], p=3)
+    graph.check(brolly, pooled, graph.node("LRN", x, size=5, alpha=0.7, beta=0.6, bias=2.0))
+
+
+def images(graph, *shape):
+    """The same kind of image in each layout: as it comes in, and as a convolution leaves it."""
+    x = graph.random_input(*shape)
+    return x, conv(graph, x, shape[1], shape[1], *[1] * (len(shape) - 2))
+
+
+@each_float
+@pytest.mark.parametrize("shape", [(2, 10, 7, 7), (1, 3, 40, 30), (2, 8, 5)])
+def test_global_pools(brolly, dtype, shape):
+    graph = Graph(dtype)
+    axes = np.arange(2, len(shape))
+    results = []
+    for x in images(graph, *shape):
+        results += [graph.node(op, x) for op in ("GlobalAveragePool", "GlobalMaxPool")]
+        results.append(graph.node("ReduceMean", x, axes, keepdims=0))
+    graph.check(brolly, *results)
+
+
+COORDINATES = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+)
+SAMPLINGS = [
+    *({"nearest_mode": mode} for mode in ("floor", "ceil")),
+    *({"nearest_mode": f"round_prefer_{side}"} for side in ("floor", "ceil")),
+    {"mode": "linear"},
+    {"mode": "cubic"},
+    {"mode": "cubic", "cubic_coeff_a": -0.5, "exclude_outside": 1},
+]
+
+
+@each_float
+@pytest.mark.parametrize("coordinates", COORDINATES)
+def test_resize(brolly, dtype, coordinates):
+    graph = Graph(dtype)
+    results = []
+    for x in images(graph, 2, 9, 5, 8):
+        for sampling in SAMPLINGS:
+            attributes = {"coordinate_transformation_mode": coordinates, **sampling}
+            scales = np.array([1, 1, 2, 0.7], np.float32)
+            results.append(graph.node("Resize", x, None, scales, **attributes))
+            sizes = np.array([2, 9, 4, 13])
+            results.append(graph.node("Resize", x, None, None, sizes, **attributes))
+    graph.check(brolly, *results)
+
+
+@each_float
+def test_resize_of_three_axes_and_without_aliasing(brolly, dtype):
+    graph = Graph(dtype)
+    scales = np.array([1, 1, 2, 1.5, 3], np.float32)
+    results = [
+        graph.node("Resize", x, None, scales, mode="linear") for x in images(graph, 1, 2, 3, 4, 2)
+    ]
+    sizes = np.array([1, 2, 4, 5])
+    for x in images(graph, 1, 2, 13, 11):
+        results.append(
+            graph.node(
+                "Resize", x, None, None, sizes, mode="linear", antialias=1, exclude_outside=1
+            )
+        )
+    graph.check(brolly, *results)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(("op", "opset", "scale"), [("Upsample", 9, 1.5), ("Resize", 10, 0.6)])
+def test_older_resizing(brolly, mode, op, opset, scale):
+    graph = Graph()
+    scales = np.array([1, 1, 2, scale], np.float32)
+    results = [graph.node(op, x, scales, mode=mode) for x in images(graph, 1, 3, 4, 7)]
+    graph.check(brolly, *results, opset=opset)
+
+
+@pytest.mark.parametrize("scale", [-1, np.nan, 1e30])
+def test_impossible_scale(brolly, scale):
+    graph = Graph()
+    scales = graph.input(np.array([1, scale], np.float32))
+    session = brolly.session(
+        graph.model(graph.node("Resize", graph.random_input(2, 3), None, scales))
+    )
+    with raises("Resize.*cannot resize an axis of 3 elements"):
+        session.run(None, graph.feeds)
+
+
+@each_float
+def test_blocks(brolly, dtype):
+    graph = Graph(dtype)
+    results = []
+    for x in images(graph, 2, 36, 6, 12):
+        results += [
+            graph.node("DepthToSpace", x, blocksize=3, mode=mode) for mode in ("DCR", "CRD")
+        ]
+        results.append(graph.node("SpaceToDepth", x, blocksize=2))
+    graph.check(brolly, *results)
+
+
+@each_float
+def test_norms(brolly, dtype):
+    graph = Graph(dtype)
+    scale, bias, mean = (graph.random(12) for _ in range(3))
+    variance = np.abs(graph.random(12))
+    results = []
+    for x in images(graph, 2, 12, 5, 7):
+        results += [
+            graph.node("BatchNormalization", x, scale, bias, mean, variance, epsilon=0.01),
+            graph.node("BatchNormalization", x, graph.input(scale), bias, mean, variance),
+            graph.node("InstanceNormalization", x, scale, bias, epsilon=0.1),
+            graph.node("GroupNormalization", x, scale, graph.input(bias), num_groups=3),
+        ]
+    graph.check(brolly, *results)
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, np.int64, np.int32])
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"),
+    [((3, 1), 1, 1), ((2, 700), -1, 30), ((2, 75, 3), 1, 75), ((65, 2), 0, 1), ((2, 5), 1, 0)],
+)
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k(brolly, dtype, shape, axis, k, largest):
+    graph = Graph()
+    # Many are equal, and of those the first must win.
+    x = graph.rng.integers(-20, 20, shape).astype(dtype)
+    results = graph.node(
+        "TopK", graph.input(x), np.array([k]), axis=axis, largest=largest, outputs=2
+    )
+    indices = np.argsort(-x if largest else x, axis, kind="stable").take(range(k), axis)
+    graph.check(brolly, *results, expected=[np.take_along_axis(x, indices, axis), indices])
+
+
+def test_top_k_of_too_few(brolly):
+    graph = Graph()
+    results = graph.node("TopK", graph.random_input(2, 3), graph.input(np.array([4])), outputs=2)
+    with raises("TopK.*k is 4.*has 3 elements"):
+        brolly.session(graph.model(*results)).run(None, graph.feeds)
+
+
+def sizes_of(graph, x):
+    spatial = graph.node("Mul", graph.node("Shape", x, start=-2), np.array([2, 1]))
+    return graph.node("Concat", graph.node("Shape", x, end=2), spatial, axis=0)
+
+
+# Each stands between two convolutions, and takes so many launches.
+BETWEEN = {
+    "slope": (lambda g, x: g.node("PRelu", x, g.random(8, 1, 1)), 1),
+    "gate": (lambda g, x: g.node("Mul", x, g.node("GlobalAveragePool", x)), 2),
+    "row": (lambda g, x: g.node("Sub", x, g.random(6)), 1),
+    "concat": (lambda g, x: g.node("Concat", x, x, axis=-2), 2),
+    "slice": (lambda g, x: g.node("Slice", x, *np.array([[1], [9], [3], [2]])), 1),
+    "pad": (lambda g, x: g.node("Pad", x, np.array([0, 0, 1, 2, 0, 0, 3, 0]), mode="reflect"), 1),
+    "softmax": (lambda g, x: g.node("Softmax", x, axis=1), 1),
+    "mean": (lambda g, x: g.node("ReduceMean", x, np.array([-1])), 1),
+    "sized": (lambda g, x: g.node("Resize", x, None, None, sizes_of(g, x)), 1),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN)
+def test_channels_stay_last(brolly, name):
+    between, launches = BETWEEN[name]
+    graph = Graph(np.float16)
+    x = conv(graph, graph.random_input(2, 3, 5, 6), 8, 3, 1, 1)
+    y = graph.node("Transpose", conv(graph, between(graph, x), 8, 8, 1, 1), perm=[0, 2, 3, 1])
+    session = graph.check(brolly, graph.node("Neg", y))
+    with brolly.counting() as rise:
+        brolly.run(session, graph.feeds)
+    # The unfolding, two convolutions and the negation.
+    assert rise["launches"] == 4 + launches
+
+
+@pytest.mark.parametrize("shape", [(6,), (5, 1), (8, 5, 6), (2, 8, 5, 6), (3, 1, 8, 1, 1)])
+def test_image_meets_an_operand_in_the_other_layout(brolly, shape):
+    graph = Graph()
+    _, x = images(graph, 2, 8, 5, 6)
+    sums = [
+        graph.node("Add", other, x) for other in (graph.random(*shape), graph.random_input(*shape))
+    ]
+    graph.check(brolly, *sums, x)
