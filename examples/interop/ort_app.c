@@ -44,6 +44,8 @@ double app_seconds(void) {
 }
 
 void app_start(void) {
+  // Some releases of ONNX Runtime would otherwise report their use over the network.
+  setenv("ORT_DISABLE_TELEMETRY", "1", 0);
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   if (!ort) fail("this needs ONNX Runtime 1.%d or newer", ORT_API_VERSION);
   Dl_info library;

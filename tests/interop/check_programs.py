@@ -100,6 +100,24 @@ def test_half_precision_with_channels_last_and_white_at_255(programs):
     assert_shows(after, as_planes(np.array([255, 200, 230]) / 255 - before))
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_convolutional_upscaler_of_a_fixed_size(programs, channels):
+    graph = Graph()
+
+    def convolve(x, outputs, inputs):
+        """Magnitudes sum to one, so the input's rounding does not grow."""
+        weights = graph.random(outputs, inputs, 3, 3) + 1
+        weights /= np.abs(weights).sum((1, 2, 3), keepdims=True)
+        return graph.node("Conv", x, weights, pads=[1] * 4)
+
+    shape = [1, channels, HEIGHT, WIDTH]
+    hidden = graph.node("Relu", convolve(graph.input(graph.random(*shape), shape), 8, channels))
+    model = graph.model(graph.node("DepthToSpace", convolve(hidden, 4 * channels, 8), blocksize=2))
+    before, after = programs.frames(programs.save(model), frames=2)
+    expected = on_cpu(model, as_planes(before[::2, ::2, :channels]))
+    assert_shows(after, np.broadcast_to(expected, (1, 3, 2 * HEIGHT, 2 * WIDTH)))
+
+
 def test_a_model_that_gives_no_picture_is_refused(programs):
     meter = programs.build / "examples/interop/light_meter.onnx"
     assert "is no picture" in programs.refusal("examples/interop/vulkan_frames", *SIZE, meter)
