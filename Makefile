@@ -6,6 +6,7 @@ PROMPT ?= Why is the sky blue?
 
 TEST_CHIPS := sm_90 gfx942 gfx1151
 ASAN := address,undefined
+NO_TESTS := -DBROLLY_BUILD_TESTS=OFF
 JOBS := $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
 
@@ -17,7 +18,8 @@ export CCACHE_NOHASHDIR := 1
 
 # $(call configure,FOLDER,CHIPS,OPTIONS)
 configure = CC=clang-22 CXX=clang++-22 cmake -S . -B $(1) -G Ninja --log-level=WARNING \
-	-DCMAKE_C_COMPILER_LAUNCHER="$$(command -v ccache)" -DBROLLY_CHIPS="$(2)" $(3) $(CMAKE_OPTIONS)
+	-DCMAKE_C_COMPILER_LAUNCHER="$$(command -v ccache)" -DBROLLY_CHIPS="$(2)" \
+	-DBROLLY_BUILD_TESTS=ON -DBROLLY_WERROR=ON $(3) $(CMAKE_OPTIONS)
 build = cmake --build $(1) -j $(JOBS)
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 without_backends = $(call configure,$(1),$(2),$(3)) && \
@@ -40,16 +42,17 @@ wheel:
 # A library with no GPU code can already tell which chips are present.
 run:
 	tools/bootstrap
-	test -f build/libbrolly.so || { $(call configure,build,) && $(call build,build) -t brolly; }
-	chips=$$(python3 tools/present_chips.py build/libbrolly.so) && $(call configure,build,$$chips)
-	$(call build,build) -t brolly
+	test -f build/libbrolly.so || { $(call configure,build,,$(NO_TESTS)) && $(call build,build); }
+	chips=$$(python3 tools/present_chips.py build/libbrolly.so) && \
+		$(call configure,build,$$chips,$(NO_TESTS))
+	$(call build,build)
 	brolly chat "$$MODEL" --prompt "$$PROMPT"
 run: export MODEL := $(MODEL)
 run: export PROMPT := $(PROMPT)
 
 windows:
 	tools/bootstrap windows
-	$(call for_windows,$(CHIPS),-DBROLLY_BUILD_TESTS=OFF)
+	$(call for_windows,$(CHIPS),$(NO_TESTS))
 
 test: lint
 	$(call ctest,build) -LE 'slow|stress'
@@ -61,7 +64,7 @@ test: lint
 	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
 	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF)
 	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
-	$(call for_windows,,-DBROLLY_BUILD_TESTS=OFF)
+	$(call for_windows,,$(NO_TESTS))
 
 test-full: test all
 	tools/bootstrap torch

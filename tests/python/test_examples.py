@@ -110,5 +110,5 @@ def test_every_example_is_run():
         *ROOT.glob("tests/*/CMakeLists.txt"),
     ]
     text = "".join(path.read_text() for path in runners)
-    programs = [path for path in EXAMPLES.iterdir() if path.suffix in (".c", ".py")]
+    programs = [path for path in EXAMPLES.rglob("*") if path.suffix in (".c", ".py")]
     assert not [path.name for path in programs if not re.search(rf"\b{path.stem}\b", text)]

@@ -2,15 +2,15 @@ import json
 import os
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
 import onnxruntime_ep_brolly as package
 from onnxruntime_ep_brolly.commands.arguments import parse
 from onnxruntime_ep_brolly.writer import SHAPES, Format, write_random
+from support.graph import Graph
+from support.shell import ROOT
 
-ROOT = Path(__file__).parents[2]
 on_cpu = pytest.mark.only_on("cpu")
 
 
@@ -33,6 +33,32 @@ print(session.run(None, feeds)[0].shape, onnxruntime_ep_brolly.counter("runs.{br
     variables = {"BROLLY_PROFILE": brolly.backend}
     process = spawn("-c", snippet + use, cwd=tmp_path, variables=variables)
     assert output_of(process) == "(1, 1, 256) 1\n"
+
+
+@pytest.mark.only_on("cuda", "hip")
+def test_the_snippet_for_users_of_cuda_runs(spawn, tmp_path, brolly):
+    [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migrating.md").read_text(), re.S)
+    graph = Graph()
+    model = graph.model(graph.node("Neg", graph.input(graph.random(1, 8), name="x")))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    use = "print(session.run(None, {'x': tensor})[0].sum())"
+    process = spawn("-c", snippet + use, cwd=tmp_path, variables={"BROLLY_PROFILE": brolly.backend})
+    assert output_of(process) == "-8.0\n"
+
+
+@on_cpu
+def test_the_readmes_commands_parse_and_the_docs_links_resolve():
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    for example in re.findall(r"^brolly ([^<>#\n]*)", "".join(blocks), re.M):
+        parse(shlex.split(example))
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
 
 
 def test_devices_lists_the_backend(command, brolly):
@@ -116,3 +142,28 @@ def test_closed_streams_count_as_empty(spawn):
         "-m", "onnxruntime_ep_brolly", "devices", preexec_fn=lambda: os.closerange(0, 2)
     )
     assert output_of(process) == ""
+
+
+@on_cpu
+def test_ctrl_c_waits_for_an_import_to_end(spawn, tmp_path):
+    # As numpy and ONNX Runtime do, this module turns the interruption into another error.
+    (tmp_path / "fragile.py").write_text("""
+import signal
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    raise ImportError from None
+""")
+    program = """
+import signal, sys, time
+from onnxruntime_ep_brolly.commands import devices, main
+def run(arguments):
+    import fragile
+    for _ in range(1000):
+        time.sleep(0.01)
+devices.run = run
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main(["devices"]))
+"""
+    process = spawn("-c", program, cwd=tmp_path)
+    assert (process.communicate(timeout=100), process.returncode) == (("", ""), 130)

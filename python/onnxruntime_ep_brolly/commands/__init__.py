@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import BrollyError
 from .arguments import parse
+from .interrupts import held_during_imports
 
 EXIT_FAILURE = 1
 EXIT_INTERRUPTED = 130
@@ -49,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # ONNX Runtime's wheels report their use to Microsoft, which a user of brolly did not ask for.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
-        return _run(argv)
+        with held_during_imports():
+            return _run(argv)
     except KeyboardInterrupt:
         if sys.stderr.isatty():
             print(file=sys.stderr)
@@ -59,9 +61,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
     except Exception as error:
-        # An extension module turns a Ctrl-C during its import into an ImportError.
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-            return EXIT_INTERRUPTED
         explanation = _explain(error)
         if explanation is None:
             raise
