@@ -24,8 +24,6 @@ build = cmake --build $(1) -j $(JOBS)
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 without_backends = $(call configure,$(1),$(2),$(3)) && \
 	$(call build,$(1)) -t ep_test $(if $(2),fake_hip) && $(call ctest,$(1)) -R '^ep\.(cpu|hip)$$'
-for_windows = $(call configure,build-windows,$(1),--toolchain cmake/mingw.cmake $(2)) && \
-	$(call build,build-windows)
 
 .PHONY: all wheel windows run test test-full test-release stress lint clean test-tools test-build
 .NOTPARALLEL:
@@ -52,7 +50,9 @@ run: export PROMPT := $(PROMPT)
 
 windows:
 	tools/bootstrap windows
-	$(call for_windows,$(CHIPS),$(NO_TESTS))
+	$(call configure,build-windows,$(CHIPS),--toolchain cmake/mingw.cmake)
+	$(call build,build-windows) -t brolly d3d12_frames
+	BROLLY_WHEEL_LIBRARY=build-windows/brolly.dll pip wheel --no-deps --wheel-dir dist .
 
 test: lint
 	$(call ctest,build) -LE 'slow|stress'
@@ -64,10 +64,10 @@ test: lint
 	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
 	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF)
 	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
-	$(call for_windows,,$(NO_TESTS))
 
 test-full: test all
 	tools/bootstrap torch
+	tools/bootstrap wine-python
 	$(call ctest,build) -L slow
 	$(call ctest,build-asan) -R cycles
 

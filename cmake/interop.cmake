@@ -20,14 +20,9 @@ set_target_properties(onnxruntime PROPERTIES IMPORTED_LOCATION ${ort_link}
 
 # Makes NAME.onnx from each NAME.onnxtxt, in the folder that the program knows as MODELS.
 function(brolly_use_models program)
-  set(convert "import onnx, sys" "onnx.save(onnx.load(sys.argv[1]), sys.argv[2])")
-  list(JOIN convert "$<SEMICOLON>" convert)
   foreach(name IN LISTS ARGN)
     if(NOT TARGET model_${name})
-      set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.onnxtxt)
-      add_custom_command(OUTPUT ${name}.onnx DEPENDS ${source} VERBATIM
-                         COMMAND ${BROLLY_PYTHON} -W ignore -c "${convert}" ${source} ${name}.onnx)
-      add_custom_target(model_${name} DEPENDS ${name}.onnx)
+      brolly_convert_model(${CMAKE_CURRENT_SOURCE_DIR}/${name}.onnxtxt ${CMAKE_CURRENT_BINARY_DIR})
     endif()
     add_dependencies(${program} model_${name})
   endforeach()

@@ -130,13 +130,19 @@ foreach(chip IN LISTS chips)
     foreach(source IN LISTS units)
       cmake_path(GET source STEM unit)
       set(image ${folder}/${family}_${unit})
-      brolly_kernel_commands(${chip} ${source} ${image})
-      add_custom_command(OUTPUT ${image}.zst ${commands}
-        COMMAND ${BROLLY_ZSTD} -q -f -12 ${image} -o ${image}.zst
-        # zstd gives its output the time of its input.
-        COMMAND ${CMAKE_COMMAND} -E touch ${image}.zst
-        BYPRODUCTS ${image} DEPENDS ${source} DEPFILE ${image}.d
-        COMMENT "Compiling ${family}/${unit}.cu for ${chip}" VERBATIM)
+      if(BROLLY_KERNELS_FROM)
+        set(built ${BROLLY_KERNELS_FROM}/kernels/${chip}/${family}_${unit}.zst)
+        add_custom_command(OUTPUT ${image}.zst DEPENDS ${built} VERBATIM
+                           COMMAND ${CMAKE_COMMAND} -E copy ${built} ${image}.zst)
+      else()
+        brolly_kernel_commands(${chip} ${source} ${image})
+        add_custom_command(OUTPUT ${image}.zst ${commands}
+          COMMAND ${BROLLY_ZSTD} -q -f -12 ${image} -o ${image}.zst
+          # zstd gives its output the time of its input.
+          COMMAND ${CMAKE_COMMAND} -E touch ${image}.zst
+          BYPRODUCTS ${image} DEPENDS ${source} DEPFILE ${image}.d
+          COMMENT "Compiling ${family}/${unit}.cu for ${chip}" VERBATIM)
+      endif()
       list(APPEND images ${image}.zst)
       string(MAKE_C_IDENTIFIER brolly_image_${chip}_${family}_${unit} symbol)
       string(APPEND BROLLY_IMAGE_DATA

@@ -1,8 +1,6 @@
 # What the CMakeLists.txt of each test folder uses.
 find_library(BROLLY_CMOCKA_LIBRARY cmocka)
 brolly_require(BROLLY_CMOCKA_LIBRARY "cmocka (libcmocka-dev)")
-find_program(BROLLY_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin)
-brolly_require(BROLLY_PYTHON "Python 3")
 
 # C programs use the ONNX Runtime in the Python environment, unless told another.
 if(NOT BROLLY_ORT_LIBRARY)

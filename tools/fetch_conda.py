@@ -90,6 +90,13 @@ async def fetch_torch() -> None:
     await install(TORCH, DEPS / "torch")
 
 
+async def fetch_windows_python() -> None:
+    """For the slow tests of the Windows wheel. Python 3.12 calls what Wine 8 lacks."""
+    windows = rattler.Platform("win-64")
+    records = await rattler.solve(CHANNELS, ["python 3.11.*"], platforms=[windows, "noarch"])
+    await rattler.install(records, DEPS / "windows-python", platform=windows, show_progress=False)
+
+
 def main() -> None:
     fetchers = {
         "onnxruntime": fetch_onnxruntime_headers,
@@ -98,6 +105,7 @@ def main() -> None:
         "toolchain": fetch_toolchain,
         "vendors": fetch_vendors,
         "vulkan": fetch_vulkan,
+        "windows-python": fetch_windows_python,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=fetchers)

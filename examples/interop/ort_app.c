@@ -1,13 +1,20 @@
 #include "examples/interop/ort_app.h"
 
 #include <brolly/brolly.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#define PROGRAM_NAME (strrchr(_pgmptr, '\\') + 1)
+#else
+#include <dlfcn.h>
+#define PROGRAM_NAME program_invocation_short_name
+#endif
 
 #define EP_NAME "BrollyExecutionProvider"
 
@@ -18,7 +25,7 @@ void fail(const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
   fflush(stdout);
-  fprintf(stderr, "%s: ", program_invocation_short_name);
+  fprintf(stderr, "%s: ", PROGRAM_NAME);
   vfprintf(stderr, format, arguments);
   fputc('\n', stderr);
   va_end(arguments);
@@ -37,21 +44,60 @@ uint32_t parse_count(const char* option, const char* text, uint32_t most) {
   return (uint32_t)count;
 }
 
+#ifdef _WIN32
+
+// The longest path, in UTF-16, which is what ONNX Runtime takes on Windows.
+#define MAX_PATH_LENGTH 32768
+
+double app_seconds(void) {
+  LARGE_INTEGER now, rate;
+  QueryPerformanceCounter(&now);
+  QueryPerformanceFrequency(&rate);
+  return (double)now.QuadPart / (double)rate.QuadPart;
+}
+
+// ONNX Runtime refuses a plugin whose path is outside the ANSI code page. A short path never is.
+static ORTCHAR_T* find_brolly(void) {
+  wchar_t path[MAX_PATH_LENGTH];
+  HMODULE library = GetModuleHandleW(L"brolly.dll");
+  if (!library || !GetModuleFileNameW(library, path, MAX_PATH_LENGTH)) return NULL;
+  GetShortPathNameW(path, path, MAX_PATH_LENGTH);
+  return _wcsdup(path);
+}
+
+static OrtStatus* create_session(const char* path, OrtSessionOptions* options, OrtSession** out) {
+  wchar_t wide[MAX_PATH_LENGTH];
+  if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, MAX_PATH_LENGTH)) fail("too long a path");
+  return ort->CreateSession(env, wide, options, out);
+}
+
+#else
+
 double app_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+static ORTCHAR_T* find_brolly(void) {
+  Dl_info library;
+  return dladdr((void*)brolly_version, &library) ? realpath(library.dli_fname, NULL) : NULL;
+}
+
+static OrtStatus* create_session(const char* path, OrtSessionOptions* options, OrtSession** out) {
+  return ort->CreateSession(env, path, options, out);
+}
+
+#endif
+
 void app_start(void) {
   // Some releases of ONNX Runtime would otherwise report their use over the network.
-  setenv("ORT_DISABLE_TELEMETRY", "1", 0);
+  if (!getenv("ORT_DISABLE_TELEMETRY")) putenv("ORT_DISABLE_TELEMETRY=1");
   ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
   if (!ort) fail("this needs ONNX Runtime 1.%d or newer", ORT_API_VERSION);
-  Dl_info library;
-  char* path = dladdr((void*)brolly_version, &library) ? realpath(library.dli_fname, NULL) : NULL;
-  if (!path) fail("cannot tell where libbrolly.so is");
-  ORT(CreateEnv(ORT_LOGGING_LEVEL_WARNING, program_invocation_short_name, &env));
+  ORTCHAR_T* path = find_brolly();
+  if (!path) fail("cannot tell where brolly's library is");
+  ORT(CreateEnv(ORT_LOGGING_LEVEL_WARNING, PROGRAM_NAME, &env));
   ORT(RegisterExecutionProviderLibrary(env, EP_NAME, path));
   free(path);
 }
@@ -132,7 +178,7 @@ model_t model_open(const OrtEpDevice* device, const char* path) {
   model_t model = {0};
   ORT(CreateSessionOptions(&options));
   ORT(SessionOptionsAppendExecutionProvider_V2(options, env, &device, 1, &key, &backend, 1));
-  ORT(CreateSession(env, path, options, &model.session));
+  check_ort(create_session(path, options, &model.session));
   ort->ReleaseSessionOptions(options);
 
   size_t inputs = 0;

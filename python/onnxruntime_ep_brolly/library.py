@@ -16,7 +16,16 @@ def get_library_path() -> str:
     path = Path(__file__).resolve().with_name(name)
     if not path.is_file():
         raise BrollyError(f"{path} is missing; in a checkout, run `make` to build it")
-    return str(path)
+    return _within_code_page(str(path))
+
+
+def _within_code_page(path: str) -> str:
+    """On Windows, ONNX Runtime refuses a plugin's path outside the ANSI code page."""
+    if sys.platform == "win32" and path.encode("mbcs", "replace").decode("mbcs") != path:
+        short = ctypes.create_unicode_buffer(32768)
+        if ctypes.windll.kernel32.GetShortPathNameW(path, short, len(short)):
+            return short.value
+    return path
 
 
 @functools.cache

@@ -3,13 +3,18 @@
 // STAND_IN_MEMORY is `host` (the default), `hip` (device 0 of the fake HIP library, as AMD's HIP
 // plugins label it) or `own`. STAND_IN_FAULT makes `factory` or `devices` fail. The option `echo`
 // makes CreateEp fail with a list of the options that reached it.
-#include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#endif
 
 #define TRY(call)                \
   do {                           \
@@ -42,15 +47,22 @@ static bool variable_is(const char* name, const char* value) {
   return text && strcmp(text, value) == 0;
 }
 
+// brolly has loaded the library, and keeps it.
+static void* find_in_hip(const char* name) {
+#ifdef _WIN32
+  return (void*)GetProcAddress(GetModuleHandleA("fake_hip.dll"), name);
+#else
+  return dlsym(dlopen(getenv("BROLLY_HIP_LIBRARY"), RTLD_NOW | RTLD_NOLOAD), name);
+#endif
+}
+
 static OrtStatus* copy(void* target, const void* source, size_t bytes, void* stream) {
   if (!variable_is("STAND_IN_MEMORY", "hip")) {
     memcpy(target, source, bytes);
     return NULL;
   }
-  void* hip = dlopen(getenv("BROLLY_HIP_LIBRARY"), RTLD_NOW);
-  int (*copy_on_device)(void*, const void*, size_t, void*) = dlsym(hip, "hipMemcpyDtoDAsync");
+  int (*copy_on_device)(void*, const void*, size_t, void*) = find_in_hip("hipMemcpyDtoDAsync");
   int error = copy_on_device(target, source, bytes, stream);
-  dlclose(hip);
   return error ? ort->CreateStatus(ORT_FAIL, "the stand-in's copy failed") : NULL;
 }
 
