@@ -13,7 +13,7 @@
 typedef struct brolly_weight_format_t {
   int32_t n;
   int32_t k;
-  brolly_type_t type;       // F16 or F32: of activations, scales and unquantised values
+  brolly_type_t type;       // any float: of activations, scales and unquantised values
   int32_t bits;             // 4 or 8; 0 when unquantised
   int32_t block;            // columns that share a scale: a power of two, at least 16
   int32_t has_zero_points;  // without them, zero is 2^(bits-1)

@@ -24,7 +24,7 @@ static void pack_unit(const uint8_t* source, int bits, uint32_t* out_words) {
 
 static void copy_element(void* to, int64_t to_index, const void* from, int64_t from_index,
                          brolly_type_t type) {
-  if (type == BROLLY_TYPE_F16) {
+  if (type != BROLLY_TYPE_F32) {
     ((uint16_t*)to)[to_index] = ((const uint16_t*)from)[from_index];
   } else {
     ((uint32_t*)to)[to_index] = ((const uint32_t*)from)[from_index];

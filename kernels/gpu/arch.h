@@ -9,6 +9,8 @@ typedef _Float16 half;
 typedef half half2 __attribute__((ext_vector_type(2)));
 typedef half half4 __attribute__((ext_vector_type(4)));
 typedef half half8 __attribute__((ext_vector_type(8)));
+typedef __bf16 bfloat;
+typedef bfloat bfloat8 __attribute__((ext_vector_type(8)));
 typedef float float2 __attribute__((ext_vector_type(2)));
 typedef float float4 __attribute__((ext_vector_type(4)));
 typedef float float8 __attribute__((ext_vector_type(8)));

@@ -6,16 +6,7 @@
 #define BROLLY_KERNELS_SIMPLE_ELEMENT_H_
 
 #include "kernels/args/simple.h"
-
-DEVICE float float_from_bf16(uint16_t bits) {
-  return float_from_bits((uint32_t)bits << 16);
-}
-
-DEVICE uint16_t bf16_from_float(float value) {
-  uint32_t bits = bits_from_float(value);
-  if (__builtin_isnan(value)) return (uint16_t)(bits >> 16 | 0x40);
-  return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-}
+#include "kernels/bfloat.h"
 
 DEVICE float load_float(const void* data, brolly_type_t type, int64_t at) {
   if (type == BROLLY_TYPE_F32) return ((const float*)data)[at];

@@ -16,6 +16,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
 from . import get_ep_name, library
 from .errors import BrollyError
+from .tensors import onnx_type, to_value
 
 BACKENDS = ("cpu", "cuda", "hip")
 # ONNX Runtime's exceptions share no base class, and a bound run raises RuntimeError.
@@ -84,7 +85,7 @@ class Device:
         # numpy would ask for huge pages, and one token would then fault in a whole cache.
         count = math.prod(shape)
         pages = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
-        return ort.OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype, count).reshape(shape))
+        return to_value(np.frombuffer(pages, dtype, count).reshape(shape))
 
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
         array = np.empty(shape, dtype)
@@ -139,7 +140,7 @@ class BrollyDevice(Device):
             return super().allocate(shape, dtype)
         return self._checked(
             ort.OrtValue.ortvalue_from_shape_and_type(
-                shape, np.dtype(dtype).type, "gpu", self.device_id, self._vendor_id
+                shape, onnx_type(dtype), "gpu", self.device_id, self._vendor_id
             )
         )
 

@@ -17,14 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 from .device import Device, HostBuffer
 from .errors import BrollyError
 from .model_facts import ModelFacts
+from .tensors import dtype_of, onnx_type
 
-_DTYPES = {
-    "tensor(float)": np.float32,
-    "tensor(float16)": np.float16,
-    "tensor(int32)": np.int32,
-    "tensor(int64)": np.int64,
-}
-_ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10}
 _PAST_PREFIX = "past_key_values."
 _STEP_INPUTS = ("input_ids", "attention_mask", "position_ids")
 _LOGITS_TO_KEEP = "num_logits_to_keep"
@@ -32,12 +26,6 @@ _LOGITS_TO_KEEP = "num_logits_to_keep"
 _GPU_CHUNK = 4096
 _SHORT_CHUNK = 512
 _LOG_NOTHING = 4
-
-
-def _dtype(argument: Any) -> np.dtype[Any]:
-    if argument.type not in _DTYPES:
-        raise BrollyError(f"the model's {argument.name} is a {argument.type}, which is unsupported")
-    return np.dtype(_DTYPES[argument.type])
 
 
 @dataclass(frozen=True)
@@ -69,7 +57,7 @@ def _cache_tensors(
                 f"{facts.path} is not a decoder that brolly can drive: it takes {name}"
             )
         head_size = shape[3] if isinstance(shape[3], int) else facts.head_size()
-        tensors.append(_CacheTensor(name, present, shape[1], head_size, _dtype(argument)))
+        tensors.append(_CacheTensor(name, present, shape[1], head_size, dtype_of(argument)))
     if not tensors or not {"input_ids", "attention_mask"} <= set(inputs) or "logits" not in outputs:
         raise BrollyError(
             f"{facts.path} is not a decoder with input_ids, attention_mask, a cache and logits"
@@ -124,9 +112,9 @@ class Generator:
         positions = inputs.get("position_ids")
         self._positions = self._step_input(positions) if positions else None
         if _LOGITS_TO_KEEP in inputs:
-            self._one = np.array(1, _dtype(inputs[_LOGITS_TO_KEEP]))
+            self._one = np.array(1, dtype_of(inputs[_LOGITS_TO_KEEP]))
             self._binding.bind_input(_LOGITS_TO_KEEP, self._one)
-        self._logits = device.host_buffer((batch, self.vocab_size), _dtype(outputs["logits"]))
+        self._logits = device.host_buffer((batch, self.vocab_size), dtype_of(outputs["logits"]))
         self._bind_logits()
         self._bind_empty_cache()
 
@@ -165,7 +153,7 @@ class Generator:
             self._advance(min(self.length + self._chunk, bulk_end), end)
         if self.length < end:
             self._advance(end, end)
-        return self._logits.array
+        return self._latest_logits()
 
     def step(self, token: int | NDArray[np.int64]) -> NDArray[Any]:
         """`append` for one token a sequence, with less work on the host."""
@@ -177,12 +165,16 @@ class Generator:
         self._bind(self._mask, length + 1)
         self._run(self._binding, self._run_options)
         self.length = length + 1
-        return self._logits.array
+        return self._latest_logits()
 
     def _step_input(self, argument: Any) -> _StepInput:
-        dtype = _dtype(argument)
+        dtype = dtype_of(argument)
         buffer = self._device.host_buffer((self.batch * self.capacity,), dtype)
-        return _StepInput(argument.name, buffer, _ONNX_TYPES[dtype.name])
+        return _StepInput(argument.name, buffer, onnx_type(dtype))
+
+    def _latest_logits(self) -> NDArray[Any]:
+        logits = self._logits.array
+        return logits.astype(np.float32) if logits.dtype.name == "bfloat16" else logits
 
     def _bind(self, source: _StepInput, width: int) -> None:
         # ONNX Runtime may copy an input as it is bound, so new contents need a new binding.
@@ -196,8 +188,8 @@ class Generator:
 
     def _bind_logits(self) -> None:
         logits, shape = self._logits, (self.batch, 1, self.vocab_size)
-        onnx_type = _ONNX_TYPES[logits.array.dtype.name]
-        self._binding.bind_output("logits", logits.place, onnx_type, shape, logits.address)
+        kind = onnx_type(logits.array.dtype)
+        self._binding.bind_output("logits", logits.place, kind, shape, logits.address)
 
     def _bind_empty_cache(self) -> None:
         length = self.capacity if self._is_shared else 0

@@ -9,24 +9,28 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 from ml_dtypes import bfloat16
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from .errors import BrollyError
 
 Arrays = dict[str, NDArray[Any]]
 
-_ONNX_BFLOAT16 = 16
-_DTYPES: dict[str, np.dtype[Any]] = {
-    "tensor(float)": np.dtype(np.float32),
-    "tensor(double)": np.dtype(np.float64),
-    "tensor(bfloat16)": np.dtype(bfloat16),
-    **{f"tensor({name})": np.dtype(name) for name in ("bool", "float16")},
-    **{
-        f"tensor({sign}int{bits})": np.dtype(f"{sign}int{bits}")
-        for sign in ("", "u")
-        for bits in (8, 16, 32, 64)
-    },
-}
+# ONNX's name and number for each type.
+_TYPES: list[tuple[str, int, np.dtype[Any]]] = [
+    ("float", 1, np.dtype(np.float32)),
+    ("double", 11, np.dtype(np.float64)),
+    ("bfloat16", 16, np.dtype(bfloat16)),
+    ("float16", 10, np.dtype(np.float16)),
+    *((f"int{8 << n}", number, np.dtype(f"i{1 << n}")) for n, number in enumerate((3, 5, 6, 7))),
+    *((f"uint{8 << n}", number, np.dtype(f"u{1 << n}")) for n, number in enumerate((2, 4, 12, 13))),
+    ("bool", 9, np.dtype(bool)),
+]
+_DTYPES = {f"tensor({name})": dtype for name, _, dtype in _TYPES}
+_NUMBERS = {dtype: number for _, number, dtype in _TYPES}
+
+
+def onnx_type(dtype: DTypeLike) -> int:
+    return _NUMBERS[np.dtype(dtype)]
 
 
 def dtype_of(argument: Any) -> np.dtype[Any]:
@@ -44,14 +48,17 @@ def to_value(array: NDArray[Any]) -> Any:
     """An OrtValue over the memory of a contiguous array."""
     if array.dtype != bfloat16:
         return ort.OrtValue.ortvalue_from_numpy(array)
-    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), _ONNX_BFLOAT16)
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(
+        array.view(np.uint16), onnx_type(bfloat16)
+    )
 
 
-def _from_value(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if dtype != bfloat16:
+def to_array(value: Any) -> NDArray[Any]:
+    """Of an OrtValue, which must be in host memory if it is bfloat16."""
+    if value.data_type() != "tensor(bfloat16)":
         return np.asarray(value.numpy())
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return np.frombuffer(data, dtype).reshape(value.shape())
+    return np.frombuffer(data, bfloat16).reshape(value.shape())
 
 
 def run_session(session: Any, feeds: Arrays) -> Arrays:
@@ -59,7 +66,7 @@ def run_session(session: Any, feeds: Arrays) -> Arrays:
     dense = {name: np.require(array, requirements=["C", "A"]) for name, array in feeds.items()}
     values = {name: to_value(array) for name, array in dense.items()}
     results = zip(dtypes, session.run_with_ort_values(list(dtypes), values), strict=True)
-    return {name: _from_value(value, dtypes[name]) for name, value in results}
+    return {name: to_array(value) for name, value in results}
 
 
 def load(path: Path) -> NDArray[Any] | Arrays:

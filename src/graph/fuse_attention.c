@@ -71,7 +71,7 @@ static head_norm_t match_head_norm(const brolly_value_t* value, int heads) {
   bool matches =
       x && x->type == value->type && head_size > 0 && declared_head_size(x, heads) == head_size &&
       brolly_shape_last(&x->shape) == width && brolly_is_constant_vector(weight, head_size) &&
-      (weight->type == x->type || weight->type == BROLLY_TYPE_F32);
+      (weight->type == x->type || (weight->type == BROLLY_TYPE_F32 && x->type == BROLLY_TYPE_F16));
   return (head_norm_t){matches ? x : NULL, weight, norm->params.norm.epsilon};
 }
 

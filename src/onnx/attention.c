@@ -81,7 +81,7 @@ static brolly_status_t read_attributes(brolly_lowering_t* lowering,
 }
 
 static brolly_status_t check_types(const brolly_lowering_t* lowering) {
-  BROLLY_TRY(brolly_require_type(lowering, BROLLY_ATTENTION_QUERY, BROLLY_HALF_OR_SINGLE));
+  BROLLY_TRY(brolly_require_type(lowering, BROLLY_ATTENTION_QUERY, BROLLY_FLOATS));
   for (int slot = 1; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
     brolly_type_t type = lowering->inputs[BROLLY_ATTENTION_QUERY]->type;
     if (slot == BROLLY_ATTENTION_LAST_POSITIONS || slot == BROLLY_ATTENTION_TOTAL_LENGTH) {

@@ -142,8 +142,8 @@ OPERATOR("com.microsoft", "BiasGelu", 1, 1, 2, 2, biased, BROLLY_MAP_GELU)  // F
 OPERATOR("com.microsoft", "FastGelu", 1, 1, 1, 2, biased, BROLLY_MAP_GELU_TANH)  // Floats
 OPERATOR("com.microsoft", "GatherBlockQuantized", 1, 1, 3, 4, gather_block_quantized, 0)  // Floats | Anything but the rows of a matrix
 OPERATOR("com.microsoft", "Gelu", 1, 1, 1, 1, on_floats, BROLLY_MAP_GELU)  // Floats
-OPERATOR("com.microsoft", "GroupQueryAttention", 1, 1, 1, 16, group_query_attention, 0)  // float32, float16 | [See below](#msgroupqueryattention)
-OPERATOR("com.microsoft", "MatMulNBits", 1, 1, 3, 6, matmul_nbits, 0)  // float32, float16 | 2 bits; `g_idx`; `weight_prepacked`
+OPERATOR("com.microsoft", "GroupQueryAttention", 1, 1, 1, 16, group_query_attention, 0)  // Floats | [See below](#msgroupqueryattention)
+OPERATOR("com.microsoft", "MatMulNBits", 1, 1, 3, 6, matmul_nbits, 0)  // Floats | 2 bits; `g_idx`; `weight_prepacked`
 OPERATOR("com.microsoft", "QuickGelu", 1, 1, 1, 1, quick_gelu, 0)  // Floats
 OPERATOR("com.microsoft", "RotaryEmbedding", 1, 1, 4, 4, rotary_embedding, 0)  // Floats | `scale` other than 1; packed batching
 OPERATOR("com.microsoft", "SkipLayerNormalization", 1, 1, 3, 5, skip_layer_norm, 0)  // Floats | The statistics

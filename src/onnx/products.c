@@ -63,8 +63,7 @@ static brolly_value_t* transpose(brolly_lowering_t* lowering, brolly_value_t* x)
 }
 
 static bool is_packable(const brolly_value_t* b) {
-  return b->is_constant && b->type != BROLLY_TYPE_BF16 && b->shape.rank == 2 &&
-         b->constant.bytes > 0 &&
+  return b->is_constant && b->shape.rank == 2 && b->constant.bytes > 0 &&
          brolly_max(b->shape.dims[0], b->shape.dims[1]) <= BROLLY_MAX_WEIGHT_EXTENT;
 }
 
@@ -133,7 +132,7 @@ brolly_status_t brolly_lower_matmul_nbits(brolly_lowering_t* lowering) {
   if (inputs[GROUP_INDICES]) return BROLLY_DECLINE("g_idx is not supported");
   BROLLY_TRY(brolly_require_type(lowering, ZERO_POINTS,
                                  BROLLY_TYPES(BROLLY_TYPE_U8) | BROLLY_TYPES(inputs[A]->type)));
-  BROLLY_TRY(brolly_require_type(lowering, A, BROLLY_HALF_OR_SINGLE));
+  BROLLY_TRY(brolly_require_type(lowering, A, BROLLY_FLOATS));
   BROLLY_TRY(brolly_require_type(lowering, B, BROLLY_TYPES(BROLLY_TYPE_U8)));
   BROLLY_TRY(brolly_require_type(lowering, SCALES, BROLLY_TYPES(inputs[A]->type)));
   BROLLY_TRY(brolly_require_type(lowering, BIAS, BROLLY_TYPES(inputs[A]->type)));

@@ -23,6 +23,8 @@ static const variant_t variants[] = {
     {BROLLY_KERNEL_attention_split_f32, BROLLY_TYPE_F32, BROLLY_SPLIT_HEADS, 128, false},
     {BROLLY_KERNEL_attention_tiled_f16, BROLLY_TYPE_F16, TILED, 512, false},
     {BROLLY_KERNEL_attention_tiled_f32, BROLLY_TYPE_F32, TILED, 512, false},
+    {BROLLY_KERNEL_attention_split_bf16, BROLLY_TYPE_BF16, BROLLY_SPLIT_HEADS, 128, false},
+    {BROLLY_KERNEL_attention_tiled_bf16, BROLLY_TYPE_BF16, TILED, 512, false},
 };
 
 static bool accepts(const brolly_target_t* target, const brolly_attention_t* attention) {

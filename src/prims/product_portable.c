@@ -32,6 +32,10 @@ static const variant_t variants[] = {
     {BROLLY_KERNEL_product_streamed_f32_q8, BROLLY_TYPE_F32, 8, 1, 64},
     {BROLLY_KERNEL_product_tiled_f16, BROLLY_TYPE_F16, TILED, 64, 48},
     {BROLLY_KERNEL_product_tiled_f32, BROLLY_TYPE_F32, TILED, 64, 64},
+    {BROLLY_KERNEL_product_streamed_bf16, BROLLY_TYPE_BF16, 0, 1, 32},
+    {BROLLY_KERNEL_product_streamed_bf16_q4, BROLLY_TYPE_BF16, 4, 1, 32},
+    {BROLLY_KERNEL_product_streamed_bf16_q8, BROLLY_TYPE_BF16, 8, 1, 32},
+    {BROLLY_KERNEL_product_tiled_bf16, BROLLY_TYPE_BF16, TILED, 64, 48},
 };
 
 // The model counts cycles of one processor. Its figures are round numbers that suit many GPUs.
@@ -103,9 +107,7 @@ static brolly_status_t emit_pack(brolly_emitter_t* emitter, const brolly_pack_t*
 static brolly_status_t emit_lookup(brolly_emitter_t* emitter, const brolly_lookup_t* lookup) {
   brolly_row_lookup_t arguments = {*lookup, row_layout(&lookup->format),
                                    brolly_looping_blocks(lookup->count)};
-  return brolly_emit(emitter,
-                     lookup->format.type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_lookup_rows_f16
-                                                            : BROLLY_KERNEL_lookup_rows_f32,
+  return brolly_emit(emitter, BROLLY_KERNEL_FOR(lookup->format.type, lookup_rows),
                      brolly_portable_grid(arguments.blocks, 1), &arguments, sizeof arguments);
 }
 
@@ -130,7 +132,7 @@ static double finish_cycles(const brolly_target_t* target, const brolly_row_prod
 
 // The shared memory in which a streamed kernel keeps x.
 static int32_t staged_bytes(const variant_t* variant, int32_t columns) {
-  return variant->x_rows * columns * (variant->type == BROLLY_TYPE_F16 ? 2 : 4);
+  return variant->x_rows * columns * brolly_type_size(variant->type);
 }
 
 // A streamed kernel splits the columns only where x does not fit in shared memory.

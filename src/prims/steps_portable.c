@@ -14,10 +14,8 @@ brolly_status_t brolly_emit_product_norm(brolly_emitter_t* emitter, brolly_produ
   BROLLY_TRY(brolly_emitter_scratch(emitter, product->m, row_bytes, &arguments.normalised));
   product->x = arguments.normalised;
   product->norm_weight = NULL;
-  return brolly_emit(
-      emitter,
-      type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_product_norm_f16 : BROLLY_KERNEL_product_norm_f32,
-      brolly_portable_grid(arguments.blocks, 1), &arguments, sizeof arguments);
+  return brolly_emit(emitter, BROLLY_KERNEL_FOR(type, product_norm),
+                     brolly_portable_grid(arguments.blocks, 1), &arguments, sizeof arguments);
 }
 
 brolly_status_t brolly_emit_product_finish(brolly_emitter_t* emitter,
@@ -30,9 +28,7 @@ brolly_status_t brolly_emit_product_finish(brolly_emitter_t* emitter,
       .splits = splits,
       .blocks = brolly_looping_blocks(brolly_ceil_div(pieces, BROLLY_PORTABLE_THREADS)),
   };
-  return brolly_emit(emitter,
-                     product->format.type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_product_finish_f16
-                                                             : BROLLY_KERNEL_product_finish_f32,
+  return brolly_emit(emitter, BROLLY_KERNEL_FOR(product->format.type, product_finish),
                      brolly_portable_grid(arguments.blocks, 1), &arguments, sizeof arguments);
 }
 
@@ -64,8 +60,6 @@ brolly_status_t brolly_emit_cache_append(brolly_emitter_t* emitter,
   BROLLY_TRY(brolly_emitter_scratch(emitter, rows, row_bytes, out_queries));
   brolly_cache_append_t arguments = {
       .attention = *attention, .queries = *out_queries, .blocks = brolly_looping_blocks(rows)};
-  return brolly_emit(emitter,
-                     attention->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_cache_append_f16
-                                                        : BROLLY_KERNEL_cache_append_f32,
+  return brolly_emit(emitter, BROLLY_KERNEL_FOR(attention->type, cache_append),
                      brolly_portable_grid(arguments.blocks, 1), &arguments, sizeof arguments);
 }

@@ -17,6 +17,12 @@ brolly_status_t brolly_emit_product_finish(brolly_emitter_t* emitter,
                                            const brolly_product_t* product, const float* partials,
                                            int32_t splits);
 
+// The kernel of that name for a float type.
+#define BROLLY_KERNEL_FOR(type, name)                       \
+  ((type) == BROLLY_TYPE_F16   ? BROLLY_KERNEL_##name##_f16 \
+   : (type) == BROLLY_TYPE_F32 ? BROLLY_KERNEL_##name##_f32 \
+                               : BROLLY_KERNEL_##name##_bf16)
+
 // The blocks of a kernel that loops over `items`: one each, within every device's limits.
 static inline int32_t brolly_looping_blocks(int64_t items) {
   return (int32_t)brolly_max(1, brolly_min(items, 1 << 20));

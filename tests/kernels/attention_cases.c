@@ -7,6 +7,7 @@ typedef struct walk_t {
   attention_visitor_t visit;
   void* context;
   attention_case_t test;  // its type, heads, window and flags stand until they are set again
+  bool large;
 } walk_t;
 
 static void set_heads(walk_t* walk, int heads, int kv_heads, int head_size, int flags) {
@@ -18,6 +19,8 @@ static void set_heads(walk_t* walk, int heads, int kv_heads, int head_size, int 
 
 static void add(const walk_t* walk, int batch, int tokens, int past, int spare) {
   attention_case_t test = walk->test;
+  if (is_left_out(test.type, walk->large, batch + tokens + past + test.head_size + test.flags))
+    return;
   test.batch = batch;
   test.tokens = tokens;
   test.past = past;
@@ -139,9 +142,9 @@ static void add_models(walk_t* walk) {
 }
 
 void attention_visit_cases(bool large, attention_visitor_t visit, void* context) {
-  static const brolly_type_t types[] = {BROLLY_TYPE_F16, BROLLY_TYPE_F32};
+  static const brolly_type_t types[] = {BROLLY_TYPE_F16, BROLLY_TYPE_F32, BROLLY_TYPE_BF16};
   for (size_t t = 0; t < BROLLY_COUNT_OF(types); ++t) {
-    walk_t walk = {visit, context, {.type = types[t]}};
+    walk_t walk = {visit, context, {.type = types[t]}, large};
     add_shapes(&walk);
     add_lengths(&walk);
     add_features(&walk);
@@ -155,9 +158,9 @@ void attention_describe(const attention_case_t* test, char* name, size_t capacit
       "growing",      "growing_values", "separate",   "rotary",     "partial",     "interleaved",
       "position_ids", "norm",           "bias",       "mask",       "sink",        "smooth",
       "softcap",      "ragged",         "misaligned", "bad_length", "bad_position"};
-  (void)snprintf(
-      name, capacity, "%s,batch=%d,tokens=%d,past=%d,spare=%d,heads=%d/%d,size=%d,window=%d",
-      test->type == BROLLY_TYPE_F16 ? "f16" : "f32", test->batch, test->tokens, test->past,
-      test->spare, test->heads, test->kv_heads, test->head_size, test->window);
+  (void)snprintf(name, capacity,
+                 "%s,batch=%d,tokens=%d,past=%d,spare=%d,heads=%d/%d,size=%d,window=%d",
+                 float_name(test->type), test->batch, test->tokens, test->past, test->spare,
+                 test->heads, test->kv_heads, test->head_size, test->window);
   append_flags(name, capacity, test->flags, words);
 }

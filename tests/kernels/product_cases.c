@@ -12,12 +12,14 @@ typedef struct walk_t {
   void* context;
   brolly_type_t type;
   int bits;
+  bool large;
 } walk_t;
 
 // Drops what means nothing for the width of the weights.
 static void add(const walk_t* walk, int block, int m, int n, int k, int flags) {
   flags &= walk->bits ? ~PRODUCT_TRANSPOSED : ~PRODUCT_ZERO_POINTS;
   product_case_t test = {walk->type, walk->bits, walk->bits ? block : 0, m, n, k, flags};
+  if (is_left_out(walk->type, walk->large, block + m + n + k + flags)) return;
   walk->visit(&test, walk->context);
 }
 
@@ -128,11 +130,11 @@ static void add_models(const walk_t* walk) {
 }
 
 void product_visit_cases(bool large, product_visitor_t visit, void* context) {
-  static const brolly_type_t types[] = {F16, F32};
+  static const brolly_type_t types[] = {F16, F32, BROLLY_TYPE_BF16};
   static const int widths[] = {4, 8, 0};
   for (size_t t = 0; t < BROLLY_COUNT_OF(types); ++t) {
     for (size_t w = 0; w < BROLLY_COUNT_OF(widths); ++w) {
-      walk_t walk = {visit, context, types[t], widths[w]};
+      walk_t walk = {visit, context, types[t], widths[w], large};
       add_row_counts(&walk);
       add_blocks(&walk);
       add_ragged_shapes(&walk);
@@ -148,9 +150,8 @@ void product_describe(const product_case_t* test, char* name, size_t capacity) {
   static const char* const words[] = {"zeros",    "gated",  "norm",       "bias",       "residual",
                                       "silu",     "gelu",   "misaligned", "transposed", "huge_sums",
                                       "outliers", "lookup", "bad_index",  "nan"};
-  (void)snprintf(name, capacity, "%s,bits=%d,block=%d,m=%d,n=%d,k=%d",
-                 test->type == F16 ? "f16" : "f32", test->bits, test->block, test->m, test->n,
-                 test->k);
+  (void)snprintf(name, capacity, "%s,bits=%d,block=%d,m=%d,n=%d,k=%d", float_name(test->type),
+                 test->bits, test->block, test->m, test->n, test->k);
   append_flags(name, capacity, test->flags, words);
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/bfloat.h"
 #include "tests/kernels/emitter.h"
 
 #define GUARD_BYTES 1024
@@ -88,6 +89,8 @@ double tensor_get(const tensor_t* tensor, int64_t index) {
   switch (tensor->type) {
     case BROLLY_TYPE_F16:
       return (float)((const half_t*)tensor->host)[index];
+    case BROLLY_TYPE_BF16:
+      return float_from_bf16(((const uint16_t*)tensor->host)[index]);
     case BROLLY_TYPE_F32:
       return ((const float*)tensor->host)[index];
     case BROLLY_TYPE_I32:
@@ -103,6 +106,9 @@ void tensor_set(tensor_t* tensor, int64_t index, double value) {
   switch (tensor->type) {
     case BROLLY_TYPE_F16:
       ((half_t*)tensor->host)[index] = (half_t)(float)value;
+      break;
+    case BROLLY_TYPE_BF16:
+      ((uint16_t*)tensor->host)[index] = bf16_from_float((float)value);
       break;
     case BROLLY_TYPE_F32:
       ((float*)tensor->host)[index] = (float)value;
@@ -174,6 +180,7 @@ static void fail_at(trial_t* trial, const tensor_t* tensor, int64_t index, doubl
 
 void trial_compare(trial_t* trial, const tensor_t* tensor, int64_t index, double expected) {
   double tolerance = tensor->type == BROLLY_TYPE_F16 ? 1e-2 : 5e-5;
+  if (tensor->type == BROLLY_TYPE_BF16) tolerance = 8e-2;  // it has three bits fewer than fp16
   double error = fabs(tensor_get(tensor, index) - expected) / fmax(fabs(expected), 1);
   if (isnan(error)) error = isnan(expected) && isnan(tensor_get(tensor, index)) ? 0 : INFINITY;
   trial->worst_error = fmax(trial->worst_error, error);

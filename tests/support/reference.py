@@ -5,6 +5,7 @@ import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
+NARROW_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 QUERY_NORM_INPUT = 14
 WEIGHT_FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 
@@ -19,7 +20,7 @@ def remove_attribute(node, name, default=None):
 
 
 def _widen_tensor(tensor):
-    if tensor.data_type == TensorProto.FLOAT16:
+    if tensor.data_type in NARROW_TYPES:
         wide = numpy_helper.to_array(tensor).astype(np.float32)
         tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
 
@@ -27,7 +28,7 @@ def _widen_tensor(tensor):
 def _widen_graph(graph):
     del graph.value_info[:]
     for value in (*graph.input, *graph.output):
-        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+        if value.type.tensor_type.elem_type in NARROW_TYPES:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     for tensor in graph.initializer:
         if tensor.data_location != TensorProto.EXTERNAL:
@@ -39,14 +40,14 @@ def _widen_graph(graph):
                 _widen_tensor(attribute.t)
             elif attribute.HasField("g"):
                 _widen_graph(attribute.g)
-            elif attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+            elif attribute.name == "to" and attribute.i in NARROW_TYPES:
                 attribute.i = TensorProto.FLOAT
 
 
 def _widen_weight_file(graph):
     """Casting at run time leaves large weights in their file."""
     for tensor in graph.initializer:
-        if tensor.data_type == TensorProto.FLOAT16:
+        if tensor.data_type in NARROW_TYPES:
             wide, tensor.name = tensor.name, f"{tensor.name}/fp16"
             cast = helper.make_node("Cast", [tensor.name], [wide], to=TensorProto.FLOAT)
             graph.node.insert(0, cast)
@@ -106,7 +107,7 @@ def session(model, folder=None):
 
 def widen(feeds):
     return {
-        name: array.astype(np.float32) if array.dtype == np.float16 else array
+        name: array.astype(np.float32) if array.dtype.name in ("float16", "bfloat16") else array
         for name, array in feeds.items()
     }
 

@@ -188,6 +188,8 @@ VECTOR_KERNEL(attend_few) {
       if (count <= 0) continue;
       if (a->type == BROLLY_TYPE_F16) {
         attend_row(a, BROLLY_TYPE_F16, &q, i, start, count, scores, sums + i * stride);
+      } else if (a->type == BROLLY_TYPE_BF16) {
+        attend_row(a, BROLLY_TYPE_BF16, &q, i, start, count, scores, sums + i * stride);
       } else {
         attend_row(a, BROLLY_TYPE_F32, &q, i, start, count, scores, sums + i * stride);
       }

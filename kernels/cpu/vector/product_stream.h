@@ -134,6 +134,8 @@ static void stream_panel(const brolly_weight_format_t* format, const brolly_pane
   bool is_small = format->block == BROLLY_SMALL_GROUP_COLUMNS;
   if (!format->bits && format->type == BROLLY_TYPE_F16) {
     stream_unquantised(format->k, BROLLY_TYPE_F16, panel, input, out_sums);
+  } else if (!format->bits && format->type == BROLLY_TYPE_BF16) {
+    stream_unquantised(format->k, BROLLY_TYPE_BF16, panel, input, out_sums);
   } else if (!format->bits) {
     stream_unquantised(format->k, BROLLY_TYPE_F32, panel, input, out_sums);
   } else if (format->bits == 4 && is_small) {

@@ -68,8 +68,15 @@ INLINE void store_floats(float* address, floats_t v) {
   memcpy(address, &v, sizeof(v));
 }
 
+INLINE floats_t load_bfloats(const void* address) {
+  uint16_t __attribute__((vector_size(LANES * 2))) bits;
+  memcpy(&bits, address, sizeof(bits));
+  return (floats_t)(__builtin_convertvector(bits, words_t) << 16);
+}
+
 INLINE floats_t load(const void* tensor, int64_t index, brolly_type_t type) {
   if (type == BROLLY_TYPE_F16) return load_halves((const uint16_t*)tensor + index);
+  if (type == BROLLY_TYPE_BF16) return load_bfloats((const uint16_t*)tensor + index);
   return load_floats((const float*)tensor + index);
 }
 
@@ -87,6 +94,8 @@ INLINE void store_up_to(void* tensor, int64_t index, int64_t count, brolly_type_
     for (int64_t i = 0; i < count; ++i) brolly_store_float(tensor, index + i, type, v[i]);
   } else if (type == BROLLY_TYPE_F16) {
     store_halves((uint16_t*)tensor + index, v);
+  } else if (type == BROLLY_TYPE_BF16) {
+    for (int i = 0; i < LANES; ++i) ((uint16_t*)tensor)[index + i] = bf16_from_float(v[i]);
   } else {
     store_floats((float*)tensor + index, v);
   }

@@ -1,7 +1,7 @@
 // Keeps the key and value cache: carries the past over, and appends new tokens.
 #include "kernels/gpu/portable/heads.h"
 
-// Counts in units of two bytes, so that one kernel serves both types. Block y is 0 for the keys and
+// Counts in units of two bytes, so that one kernel serves every type. Block y is 0 for the keys and
 // 1 for the values.
 KERNEL(cache_carry, THREADS, 4, const brolly_cache_carry_t arguments) {
   begin_kernel();
@@ -49,4 +49,8 @@ KERNEL(cache_append_f16, THREADS, 4, const brolly_cache_append_t arguments) {
 
 KERNEL(cache_append_f32, THREADS, 3, const brolly_cache_append_t arguments) {
   append_tokens<float>(arguments);
+}
+
+KERNEL(cache_append_bf16, THREADS, 3, const brolly_cache_append_t arguments) {
+  append_tokens<bfloat>(arguments);
 }

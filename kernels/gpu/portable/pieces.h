@@ -33,6 +33,10 @@ DEVICE half8 load_aligned(const half* at) {
   return *(const half8*)at;
 }
 
+DEVICE bfloat8 load_aligned(const bfloat* at) {
+  return BIT_CAST(bfloat8, *(const uint4*)at);
+}
+
 DEVICE float8 load_aligned(const float* at) {
   const float4* halves = (const float4*)at;
   return __builtin_shufflevector(halves[0], halves[1], 0, 1, 2, 3, 4, 5, 6, 7);
@@ -40,6 +44,10 @@ DEVICE float8 load_aligned(const float* at) {
 
 DEVICE void store_aligned(half* at, half8 piece) {
   *(half8*)at = piece;
+}
+
+DEVICE void store_aligned(bfloat* at, bfloat8 piece) {
+  *(uint4*)at = BIT_CAST(uint4, piece);
 }
 
 DEVICE void store_aligned(float* at, float8 piece) {
@@ -73,6 +81,10 @@ DEVICE half8 load_piece(const half* at, int count) {
   return BIT_CAST(half8, words);
 }
 
+DEVICE bfloat8 load_piece(const bfloat* at, int count) {
+  return BIT_CAST(bfloat8, load_piece((const half*)at, count));
+}
+
 template <typename T>
 DEVICE void store_piece(T* at, int count, Piece<T> piece) {
   if (__builtin_expect(count >= PIECE && is_aligned(at), 1)) return store_aligned(at, piece);
@@ -94,8 +106,8 @@ DEVICE void store_floats(T* at, int count, float8 values) {
 
 // The arithmetic and the weight loads that every GPU has. A family may offer better ones.
 struct PlainInstructions {
-  template <typename V>
-  DEVICE float dot(V a, V b, float sum) {
+  template <typename A, typename B>
+  DEVICE float dot(A a, B b, float sum) {
     UNROLL for (int i = 0; i < PIECE; ++i) sum += (float)a[i] * (float)b[i];
     return sum;
   }

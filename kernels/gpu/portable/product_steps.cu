@@ -27,6 +27,10 @@ KERNEL(product_norm_f32, THREADS, 4, const brolly_product_norm_t arguments) {
   normalise_rows<float>(arguments);
 }
 
+KERNEL(product_norm_bf16, THREADS, 4, const brolly_product_norm_t arguments) {
+  normalise_rows<bfloat>(arguments);
+}
+
 template <typename T>
 DEVICE void finish_partials(const brolly_product_finish_t& arguments) {
   begin_kernel();
@@ -54,4 +58,8 @@ KERNEL(product_finish_f16, THREADS, 4, const brolly_product_finish_t arguments) 
 
 KERNEL(product_finish_f32, THREADS, 4, const brolly_product_finish_t arguments) {
   finish_partials<float>(arguments);
+}
+
+KERNEL(product_finish_bf16, THREADS, 4, const brolly_product_finish_t arguments) {
+  finish_partials<bfloat>(arguments);
 }

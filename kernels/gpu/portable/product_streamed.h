@@ -60,8 +60,8 @@ struct StreamedProduct {
     UNROLL for (int first = 0; first < PIECES; first += BLOCK_PIECES) {
       float2 unscaled[ROWS] = {};
       UNROLL for (int piece = first; piece < min(first + BLOCK_PIECES, PIECES); ++piece) {
-        Piece<T> even = unscaled_piece(weights, pair[0], column, piece);
-        Piece<T> odd = unscaled_piece(weights, pair[1], column, piece);
+        Piece<Decoded<T>> even = unscaled_piece(weights, pair[0], column, piece);
+        Piece<Decoded<T>> odd = unscaled_piece(weights, pair[1], column, piece);
         UNROLL for (int row = 0; row < ROWS; ++row) {
           Piece<T> x = load_aligned(staged(row, run, piece));
           unscaled[row].x = Instructions::dot(even, x, unscaled[row].x);

@@ -56,7 +56,7 @@ KERNEL(pack_rows, THREADS, 4, const brolly_row_pack_t arguments) {
   brolly_weight_rows_t source = block_y() ? up : gate;
   for (int64_t row = block_x(); row < pack.row_count; row += arguments.blocks) {
     int64_t packed_row = (pack.first_row + row) * (pack.format.gated ? 2 : 1) + block_y();
-    if (pack.format.type == BROLLY_TYPE_F16) {
+    if (pack.format.type != BROLLY_TYPE_F32) {
       pack_row<uint16_t>(pack, arguments.layout, source, row, packed_row);
     } else {
       pack_row<uint32_t>(pack, arguments.layout, source, row, packed_row);
@@ -92,4 +92,8 @@ KERNEL(lookup_rows_f16, THREADS, 2, const brolly_row_lookup_t arguments) {
 
 KERNEL(lookup_rows_f32, THREADS, 2, const brolly_row_lookup_t arguments) {
   look_up_rows<float>(arguments);
+}
+
+KERNEL(lookup_rows_bf16, THREADS, 2, const brolly_row_lookup_t arguments) {
+  look_up_rows<bfloat>(arguments);
 }

@@ -60,9 +60,23 @@ DEVICE T run_scale(const Weights& w, const Run<T, PIECES>& run, int column, int 
   return block_in_pair(w, column, piece) ? second : first;
 }
 
-// Decoding gives (q - zero) / DIVISOR, which is exact in T.
+// The type in which weights are worked with. Few GPUs have arithmetic on bf16.
 template <typename T>
-constexpr float DIVISOR = sizeof(T) == 2 ? 512 : 1;
+struct Decoding {
+  using Type = T;
+};
+
+template <>
+struct Decoding<bfloat> {
+  using Type = float;
+};
+
+template <typename T>
+using Decoded = typename Decoding<T>::Type;
+
+// Decoding gives (q - zero) / DIVISOR, which is exact in that type.
+template <typename T>
+constexpr float DIVISOR = __is_same(T, half) ? 512 : 1;
 
 // Each word has two columns, `shift` bits above bits 0 and 16. Read as a subnormal fp16, an integer
 // is itself over 2^24, so a mask and one packed multiply-add take the place of two conversions.
@@ -81,10 +95,11 @@ DEVICE void decode(uint4 pairs, uint4 shifts, uint32_t mask, uint32_t zero, floa
 
 // A piece as stored if it is not quantised, and otherwise as decoded.
 template <typename T, int PIECES>
-DEVICE Piece<T> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
+DEVICE Piece<Decoded<T>> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int column,
+                                        int piece) {
   if (!w.bits) {
     if constexpr (sizeof(T) == 2) {
-      return BIT_CAST(half8, run.loads[piece]);
+      return CONVERT(Piece<Decoded<T>>, BIT_CAST(Piece<T>, run.loads[piece]));
     } else {
       return BIT_CAST(
           float8, __builtin_shufflevector(run.loads[2 * piece], run.loads[2 * piece + 1], 0, 1, 2,
@@ -93,7 +108,7 @@ DEVICE Piece<T> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int 
   }
   uint32_t mask = (1u << w.bits) - 1;
   uint32_t zero = run.zero_points >> block_in_pair(w, column, piece) * w.bits & mask;
-  Piece<T> values;
+  Piece<Decoded<T>> values;
   if (w.bits == 4) {
     uint32_t word = run.loads[0][piece];
     decode(uint4{word, word, word >> 8, word >> 8}, uint4{0, 4, 0, 4}, mask, zero, values);
@@ -107,8 +122,10 @@ DEVICE Piece<T> unscaled_piece(const Weights& w, const Run<T, PIECES>& run, int 
 
 template <typename T, int PIECES>
 DEVICE Piece<T> weight_piece(const Weights& w, const Run<T, PIECES>& run, int column, int piece) {
-  Piece<T> values = unscaled_piece(w, run, column, piece);
-  return w.bits ? values * (T)DIVISOR<T> * run_scale(w, run, column, piece) : values;
+  using D = Decoded<T>;
+  Piece<D> values = unscaled_piece(w, run, column, piece);
+  if (w.bits) values = values * (D)DIVISOR<T> * (D)run_scale(w, run, column, piece);
+  return CONVERT(Piece<T>, values);
 }
 
 // The shortest run that fills a load in every format.

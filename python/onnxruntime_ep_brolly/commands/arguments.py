@@ -104,8 +104,9 @@ def _add_model_options(parser: argparse.ArgumentParser, default_bits: int) -> No
     group.add_argument("--zero-points", action="store_true", help="quantise asymmetrically")
     group.add_argument(
         "--dtype",
-        choices=("float16", "float32"),
-        help="activations beside quantised weights (default: float16 on a GPU, else float32)",
+        choices=("float16", "bfloat16", "float32"),
+        help="activations beside quantised weights (default: float16 on a GPU, else float32); "
+        "bfloat16 also goes with --bits 16",
     )
     group.add_argument(
         "--accuracy-level",

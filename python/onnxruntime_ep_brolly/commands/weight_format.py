@@ -6,6 +6,8 @@ from ..writer import Format
 
 
 def weight_format(arguments: argparse.Namespace, for_gpu: bool) -> Format:
+    if arguments.bits == 16 and arguments.dtype == "bfloat16":
+        return Format("bfloat16", bits=None)
     if arguments.bits > 8:
         return Format(f"float{arguments.bits}", bits=None)
     level = arguments.accuracy_level

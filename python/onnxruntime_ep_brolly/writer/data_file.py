@@ -96,7 +96,7 @@ class DataFile:
                 data = np.ascontiguousarray(values, slot.dtype)
                 assert data.nbytes == len(job.rows) * slot.row_bytes, slot.name
                 file.seek(slot.offset + (job.first_row + job.rows.start) * slot.row_bytes)
-                written += file.write(data.data)
+                written += file.write(data.reshape(-1).view(np.uint8).data)
         return written
 
     def write(self, progress: Progress | None) -> None:

@@ -9,7 +9,7 @@ from ..errors import BrollyError
 from ..progress import Progress
 from .architecture import Architecture, Rope
 from .data_file import DataFile
-from .graph import Graph, value_info
+from .graph import Graph, element_type, value_info
 from .parameters import Parameters
 from .weights import Array, Format, Matrix, Weights
 
@@ -27,6 +27,8 @@ class _Decoder:
         self._format = form
         self._parameters = Parameters(self.graph, data, weights, form)
         # Gemma's residual outgrows fp16, so it and the norms are in fp32.
+        # As the builder has it, since few programs can read bf16.
+        self._logits_dtype = "float32" if form.dtype == "bfloat16" else form.dtype
         self._norm_dtype = "float32" if shape.is_gemma else form.dtype
         self._residual = ""
 
@@ -38,7 +40,7 @@ class _Decoder:
         ]
         tokens: int | str = 1 if self._format.prune_head else "sequence_length"
         logits_shape: list[int | str] = ["batch_size", tokens, shape.vocab_size]
-        graph.outputs.append(value_info("logits", self._format.dtype, logits_shape))
+        graph.outputs.append(value_info("logits", self._logits_dtype, logits_shape))
 
         lengths, total = self._lengths()
         tables = self._switched_tables(total) if shape.long_rope else self._tables("", shape.rope)
@@ -211,7 +213,10 @@ class _Decoder:
         if self._format.prune_head:
             last = graph.apply("Gather", x, graph.constant(-1), axis=1)
             x = graph.apply("Unsqueeze", last, graph.constant([1]))
-        self._parameters.product(x, "lm_head", [matrix], output="logits")
+        is_cast = self._logits_dtype != self._format.dtype
+        self._parameters.product(x, "lm_head", [matrix], output="scores" if is_cast else "logits")
+        if is_cast:
+            graph.node("Cast", ["scores"], ["logits"], to=element_type(self._logits_dtype))
 
 
 def _genai_config(shape: Architecture, filename: str) -> dict[str, object]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 
 from ..errors import BrollyError
@@ -25,8 +26,8 @@ class Format:
     prune_head: bool = True
 
     def __post_init__(self) -> None:
-        if self.dtype not in ("float16", "float32"):
-            raise BrollyError(f"dtype must be float16 or float32, not {self.dtype}")
+        if self.dtype not in ("float16", "bfloat16", "float32"):
+            raise BrollyError(f"dtype must be float16, bfloat16 or float32, not {self.dtype}")
         if self.bits not in (4, 8, None):
             raise BrollyError(f"weights are quantised to 4 or 8 bits, not {self.bits}")
         if not 16 <= self.block <= 65536 or self.block & (self.block - 1):
@@ -99,8 +100,8 @@ def quantize(rows: Array, weight_format: Format) -> Quantized:
     else:
         # There is one more level below zero than above. The scale's sign gives it to the extreme.
         exact_scales = np.where(high > -low, high, low) / -middle
-    # Scales are fp16 values in either dtype, so that the two kinds of model have equal weights.
-    scales = exact_scales.astype(np.float16)
+    # Scales are fp16 values in fp32 too, so that those two kinds of model have equal weights.
+    scales = exact_scales.astype(bfloat16 if weight_format.dtype == "bfloat16" else np.float16)
     inverse = 1 / np.where(scales == 0, np.inf, scales).astype(np.float32)
     zeros = np.full_like(inverse, middle)
     if weight_format.zero_points:
