@@ -68,7 +68,8 @@ typedef struct brolly_unfold_t {
 // the depth is size[1] runs, then zeros. An item is one element of y.
 typedef struct brolly_pack_filter_t {
   brolly_work_t work;
-  const void* x;  // as ONNX has it
+  const void* x;         // as ONNX has it
+  const float* factors;  // for each row, or NULL
   void* y;
   brolly_filter_t filter;
   int32_t panels;

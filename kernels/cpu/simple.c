@@ -2,6 +2,7 @@
 #include "kernels/cpu/dialect.h"
 
 #include "kernels/cpu/kernel.h"
+#include "kernels/simple/channel_norm.h"
 #include "kernels/simple/general.h"
 #include "kernels/simple/map.h"
 #include "kernels/simple/move.h"
@@ -55,3 +56,7 @@ ITEM_KERNEL(cpu_pack_filter, brolly_pack_filter_t, pack_filter_item(a, item))
 ITEM_KERNEL(cpu_resize, brolly_resize_t, resize_item(a, item))
 ITEM_KERNEL(cpu_merge_runs, brolly_merge_t, merge_item(a, item))
 ITEM_KERNEL(cpu_pool, brolly_pooling_args_t, pool_item(a, item, 0, 1))
+ITEM_KERNEL(cpu_measure_pixels, brolly_channel_norm_t, measure_pixels_item(a, item))
+ITEM_KERNEL(cpu_measure_plane, brolly_channel_norm_t, measure_plane_item(a, item, 0, 1))
+ITEM_KERNEL(cpu_join_moments, brolly_channel_norm_t, join_moments_item(a, item, 0, 1))
+ITEM_KERNEL(cpu_scale_channels, brolly_channel_norm_t, scale_channels_item(a, item))

@@ -243,12 +243,14 @@ DEVICE void pack_filter_item(const brolly_pack_filter_t* a, int64_t item) {
   int64_t at = ((group * filter->outputs + output) * filter->inputs + input) * filter->size[0];
   at = ((at + tap0) * filter->size[1] + tap1) * filter->size[2] + tap2;
   bool is_inside = output < filter->outputs && tap0 < filter->size[0] && tap1 < filter->size[1];
+  float factor = is_inside && a->factors ? a->factors[group * filter->outputs + output] : 1.0f;
   if (filter->transposed_taps) {
     int64_t channel = take_digit(&output, filter->outputs / filter->transposed_taps);
     at = (group * filter->inputs + input) * filter->outputs + channel * filter->transposed_taps +
          output;
   }
-  store_float(a->y, a->y_type, item, is_inside ? load_float(a->x, filter->type, at) : 0.0f);
+  store_float(a->y, a->y_type, item,
+              is_inside ? load_float(a->x, filter->type, at) * factor : 0.0f);
 }
 
 #endif  // BROLLY_KERNELS_SIMPLE_STENCIL_H_

@@ -66,6 +66,7 @@ static brolly_status_t finish(const move_t* move) {
   brolly_node_t back = brolly_move_channels(image, move->rank, false);
   back.name = move->node->name;
   brolly_graph_rewrite(move->graph, move->node, back);
+  move->node->origin = NULL;
   return NULL;
 }
 
@@ -194,6 +195,25 @@ static brolly_status_t move_resize(move_t* move) {
   return finish(move);
 }
 
+// Only one that is likely to leave the batch and the channels alone gains by moving.
+static brolly_status_t move_reshape(move_t* move) {
+  brolly_reshape_mode_t mode = move->node->params.reshape;
+  if (mode != BROLLY_RESHAPE_ZERO_COPIES && mode != BROLLY_RESHAPE_ZERO_IS_ZERO) return NULL;
+  const brolly_value_t* list = move->node->inputs[1];
+  const brolly_shape_t* result = &move->node->outputs[0]->shape;
+  int64_t rank = result->rank < 0 ? brolly_shape_count(&list->shape) : result->rank;
+  if (rank < 3 || rank > BROLLY_MAX_RANK) return NULL;
+  int64_t channels = brolly_shape_last(&move->moved.inputs[0]->shape);
+  int64_t dims[BROLLY_MAX_RANK];
+  if (!brolly_constant_integers(list, rank, dims))
+    dims[1] = result->rank < 0 ? BROLLY_UNKNOWN : result->dims[1];
+  bool is_likely = dims[1] > 0 ? dims[1] == channels : rank <= move->rank;
+  if (!is_likely) return NULL;
+  move->moved.op = BROLLY_OP_RESHAPE_IMAGE;
+  move->rank = (int)rank;
+  return finish(move);
+}
+
 // Otherwise the transposition would run for the sake of its shape alone.
 static brolly_status_t move_shape(move_t* move) {
   brolly_shape_params_t range = move->node->params.shape;
@@ -223,6 +243,7 @@ static brolly_status_t join_transpositions(move_t* move) {
   }
   params->restores_layout = false;
   if (cancels) {
+    move->node->origin = NULL;
     move->moved.op = BROLLY_OP_RESHAPE;
     move->moved.params.reshape = BROLLY_RESHAPE_IDENTITY;
   }
@@ -256,6 +277,8 @@ static void fold_into_unfolding(brolly_graph_t* graph, brolly_node_t* conv) {
 
 brolly_status_t brolly_keep_channels_last(brolly_graph_t* graph, brolly_node_t* node) {
   skip_identities(graph, node);
+  // This transposition is no part of the work that the model asked for.
+  if (brolly_channels_last_source(node->outputs[0])) node->origin = NULL;
   if (node->op == BROLLY_OP_CONV) fold_into_unfolding(graph, node);
   move_t move = {graph, node, *node};
   bool takes_many = node->op == BROLLY_OP_MAP || node->op == BROLLY_OP_CONCAT;
@@ -282,6 +305,11 @@ brolly_status_t brolly_keep_channels_last(brolly_graph_t* graph, brolly_node_t* 
       return move_reduction(&move);
     case BROLLY_OP_RESIZE:
       return move_resize(&move);
+    case BROLLY_OP_CHANNEL_NORM:
+      params->channel_norm.channels_are_last = true;
+      return finish(&move);
+    case BROLLY_OP_RESHAPE:
+      return move_reshape(&move);
     case BROLLY_OP_SHAPE:
       return move_shape(&move);
     case BROLLY_OP_TRANSPOSE:

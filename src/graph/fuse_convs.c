@@ -1,4 +1,5 @@
-// Folds into a convolution the residual and the activation after it, in either order.
+// Folds into a convolution the residual and the activation after it, in either order, and into a
+// channel norm the activation.
 #include <math.h>
 
 #include "src/graph/constant.h"
@@ -57,8 +58,17 @@ brolly_status_t brolly_fold_into_conv(brolly_graph_t* graph, brolly_node_t* node
     fold_residual(graph, node);
     return NULL;
   }
+  if (node->op != BROLLY_OP_MAP) return NULL;
+  const brolly_node_t* norm = brolly_sole_producer(node->inputs[0], BROLLY_OP_CHANNEL_NORM);
+  if (norm) {
+    brolly_node_t fused = *norm;
+    brolly_conv_activation_t* activation = &fused.params.channel_norm.activation;
+    *activation = join_activation(*activation, node, 1);
+    if (activation->function != BROLLY_CONV_IDENTITY) brolly_graph_rewrite(graph, node, fused);
+    return NULL;
+  }
   const brolly_node_t* conv = brolly_sole_producer(node->inputs[0], BROLLY_OP_CONV);
-  if (node->op != BROLLY_OP_MAP || !conv || conv->params.conv.residual_is_last) return NULL;
+  if (!conv || conv->params.conv.residual_is_last) return NULL;
   brolly_node_t fused = *conv;
   brolly_conv_params_t* params = &fused.params.conv;
   params->activation = join_activation(params->activation, node, params->stencil.rank + 2);

@@ -25,6 +25,12 @@ typedef struct brolly_constant_t {
   size_t bytes;
 } brolly_constant_t;
 
+// How loading lays out a filter.
+typedef struct brolly_packing_t {
+  brolly_filter_t filter;
+  const brolly_value_t* factors;  // in memory and fp32, one for each output channel; or NULL
+} brolly_packing_t;
+
 struct brolly_value_t {
   const char* name;
   brolly_type_t type;
@@ -39,7 +45,7 @@ struct brolly_value_t {
   brolly_constant_t constant;
   brolly_weight_t* weights;              // those whose first part has these values
   struct brolly_rewritten_t* rewritten;  // see dequantised_weight.h
-  const brolly_filter_t* packed_as;      // if set, loading packs the constant as this filter
+  brolly_packing_t* packing;             // set if the constant is one convolution's filter
 };
 
 // Constants laid out as brolly_weight_rows_t says.

@@ -8,7 +8,9 @@ static brolly_status_t apply(brolly_graph_t* graph, brolly_rule_t* rule) {
 brolly_status_t brolly_graph_optimise(brolly_graph_t* graph) {
   brolly_graph_prune(graph);
   // Until maps are chained, each is one operation whose operands are inputs 0 and 1.
+  BROLLY_TRY(apply(graph, brolly_recognise_group_norm));
   BROLLY_TRY(apply(graph, brolly_keep_channels_last));
+  BROLLY_TRY(apply(graph, brolly_fold_channel_scales));
   BROLLY_TRY(apply(graph, brolly_recognise_silu));
   BROLLY_TRY(apply(graph, brolly_fold_into_conv));
   BROLLY_TRY(apply(graph, brolly_fold_into_reduction));

@@ -31,6 +31,10 @@ brolly_status_t brolly_fold_norms_into_products(brolly_graph_t* graph);
 // channels_last.c
 brolly_rule_t brolly_keep_channels_last;
 
+// fuse_channel_norms.c
+brolly_rule_t brolly_recognise_group_norm;
+brolly_rule_t brolly_fold_channel_scales;
+
 // fuse_convs.c
 brolly_rule_t brolly_fold_into_conv;
 

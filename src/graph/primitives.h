@@ -23,27 +23,29 @@ typedef enum brolly_op_t {
   BROLLY_OP_ROTARY,
   BROLLY_OP_PRODUCT,
   BROLLY_OP_ATTENTION,
-  BROLLY_OP_SLICE,       // (x, starts, ends, axes?, steps?)
-  BROLLY_OP_EXPAND,      // (x, shape)
-  BROLLY_OP_TILE,        // (x, repeats)
-  BROLLY_OP_CONCAT,      // (x, ...)
-  BROLLY_OP_PAD,         // (x, fill, pads, axes?)
-  BROLLY_OP_TRIANGLE,    // (x, fill, diagonal?)
-  BROLLY_OP_RANGE,       // (start, limit, delta)
-  BROLLY_OP_INDEXED,     // (x, indices, updates?): a gather or, with updates, a scatter
-  BROLLY_OP_SOFTMAX,     // (x)
-  BROLLY_OP_LAYER_NORM,  // (x, weight?, bias?): also gives the means and the inverse deviations
-  BROLLY_OP_SCAN,        // (x, axis)
-  BROLLY_OP_MATMUL,      // (a, b)
-  BROLLY_OP_QUANTISE,    // (x, scales?, zeros?): from floats to codes, or from codes to floats
-  BROLLY_OP_CONV,        // of a channels-last image, like the next three; see spatial.h
-  BROLLY_OP_OVERLAP,     // (taps, bias?)
-  BROLLY_OP_POOL,        // (x)
-  BROLLY_OP_BLOCKS,      // (x)
-  BROLLY_OP_RESIZE,      // see spatial.h
-  BROLLY_OP_TOP_K,       // (x, k): also gives the indices
-  BROLLY_OP_UPLOAD,      // (x): from the host to the device
-  BROLLY_OP_FETCH,       // (x): from the device to the host
+  BROLLY_OP_SLICE,          // (x, starts, ends, axes?, steps?)
+  BROLLY_OP_EXPAND,         // (x, shape)
+  BROLLY_OP_TILE,           // (x, repeats)
+  BROLLY_OP_CONCAT,         // (x, ...)
+  BROLLY_OP_PAD,            // (x, fill, pads, axes?)
+  BROLLY_OP_TRIANGLE,       // (x, fill, diagonal?)
+  BROLLY_OP_RANGE,          // (start, limit, delta)
+  BROLLY_OP_INDEXED,        // (x, indices, updates?): a gather or, with updates, a scatter
+  BROLLY_OP_SOFTMAX,        // (x)
+  BROLLY_OP_LAYER_NORM,     // (x, weight?, bias?): also gives the means and the inverse deviations
+  BROLLY_OP_SCAN,           // (x, axis)
+  BROLLY_OP_MATMUL,         // (a, b)
+  BROLLY_OP_QUANTISE,       // (x, scales?, zeros?): from floats to codes, or from codes to floats
+  BROLLY_OP_CONV,           // of a channels-last image, like the next three; see spatial.h
+  BROLLY_OP_OVERLAP,        // (taps, bias?)
+  BROLLY_OP_POOL,           // (x)
+  BROLLY_OP_BLOCKS,         // (x)
+  BROLLY_OP_RESHAPE_IMAGE,  // as RESHAPE, with the channels last on both sides
+  BROLLY_OP_CHANNEL_NORM,   // see spatial.h
+  BROLLY_OP_RESIZE,         // see spatial.h
+  BROLLY_OP_TOP_K,          // (x, k): also gives the indices
+  BROLLY_OP_UPLOAD,         // (x): from the host to the device
+  BROLLY_OP_FETCH,          // (x): from the device to the host
   BROLLY_OP_COUNT
 } brolly_op_t;
 
@@ -218,6 +220,7 @@ typedef union brolly_params_t {
   brolly_overlap_params_t overlap;
   brolly_pool_params_t pool;
   brolly_blocks_params_t blocks;
+  brolly_channel_norm_params_t channel_norm;
   brolly_resize_params_t resize;
   brolly_top_k_params_t top_k;
 } brolly_params_t;

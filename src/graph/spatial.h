@@ -43,6 +43,21 @@ typedef struct brolly_pool_params_t {
   brolly_pooling_t pooling;
 } brolly_pool_params_t;
 
+// Of a vector that is read as the model loads, to be folded into another.
+#define BROLLY_MAX_FOLDED_CHANNELS (1 << 16)
+
+enum { BROLLY_CHANNEL_NORM_X, BROLLY_CHANNEL_NORM_SCALE, BROLLY_CHANNEL_NORM_BIAS };
+
+// Unless it measures each image, it only scales and shifts, by vectors of fp32.
+typedef struct brolly_channel_norm_params_t {
+  brolly_conv_activation_t activation;
+  float epsilon;
+  int32_t groups;  // 0 if each channel is its own
+  bool measures;
+  bool scales_groups;  // the vectors have an element for each group, not each channel
+  bool channels_are_last;
+} brolly_channel_norm_params_t;
+
 // The lists are on the host, and may be empty.
 enum { BROLLY_RESIZE_X, BROLLY_RESIZE_REGION, BROLLY_RESIZE_SCALES, BROLLY_RESIZE_SIZES };
 

@@ -46,11 +46,11 @@ static brolly_status_t attach_filter(brolly_lowering_t* lowering, brolly_node_t*
   brolly_value_t** filter = &conv->inputs[BROLLY_CONV_FILTER];
   *filter = lowering->inputs[FILTER];
   if (!(*filter)->is_constant) return NULL;
-  brolly_filter_t* description = brolly_graph_allocate(lowering->graph, 1, sizeof(*description));
-  if (!description) return brolly_out_of_host_memory();
-  *description = conv->params.conv.filter;
+  brolly_packing_t* packing = brolly_graph_allocate(lowering->graph, 1, sizeof(*packing));
+  if (!packing) return brolly_out_of_host_memory();
+  packing->filter = conv->params.conv.filter;
   BROLLY_TRY(brolly_constant_alias(lowering->graph, lowering->inputs[FILTER], filter));
-  (*filter)->packed_as = description;
+  (*filter)->packing = packing;
   return NULL;
 }
 

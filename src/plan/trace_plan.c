@@ -44,7 +44,7 @@ void brolly_program_trace(brolly_program_t* program) {
     trace_at(program, index,
              (brolly_trace_event_t){step->on_host ? "host step" : "step", primitive_name(node->op),
                                     node->name});
-    if (node->origin == node->name) continue;
+    if (!node->origin || node->origin == node->name) continue;
     trace_at(program, index, (brolly_trace_event_t){"fused", "fused", node->origin});
   }
   // A node's heir was removed later than the node, if at all, so it has come up already.

@@ -53,6 +53,10 @@ static int64_t bytes_of(const brolly_value_t* value) {
   return value ? (int64_t)value->constant.bytes : 0;
 }
 
+static int64_t staged_filter_bytes(const brolly_value_t* filter) {
+  return aligned(bytes_of(filter)) + aligned(bytes_of(filter->packing->factors));
+}
+
 // Whole blocks; zero unless the weight is expanded.
 static int64_t expanded_width(const brolly_weight_t* weight) {
   const brolly_weight_format_t* from = &weight->expanded_from;
@@ -102,8 +106,8 @@ static brolly_status_t collect_items(loader_t* loader) {
     const brolly_value_t* value = program->usages[index].value;
     if (!value || !value->is_constant || value->on_host) continue;
     BROLLY_TRY(check_file(value));
-    int64_t bytes = value->packed_as
-                        ? brolly_packed_filter_bytes(&program->target, value->packed_as)
+    int64_t bytes = value->packing
+                        ? brolly_packed_filter_bytes(&program->target, &value->packing->filter)
                         : bytes_of(value);
     loader->items[loader->item_count++] = (item_t){value, NULL, aligned(bytes)};
   }
@@ -134,8 +138,8 @@ static brolly_status_t allocate_memory(loader_t* loader) {
     if (!brolly_checked_add(total, (size_t)loader->items[index].bytes, &total)) {
       return brolly_error(BROLLY_OUT_OF_MEMORY, "out of memory: the weights are too large");
     }
-    if (loader->items[index].value->packed_as) {
-      int64_t bytes = aligned(bytes_of(loader->items[index].value));
+    if (loader->items[index].value->packing) {
+      int64_t bytes = staged_filter_bytes(loader->items[index].value);
       enough = brolly_max(enough, bytes);
       all_staged = brolly_min(all_staged + bytes, INT64_MAX / 2);
     }
@@ -261,12 +265,17 @@ static brolly_status_t load_part(loader_t* loader, const brolly_weight_t* weight
 }
 
 static brolly_status_t load_filter(loader_t* loader, const brolly_value_t* value, void* address) {
-  if (loader->staged + bytes_of(value) > loader->staging_bytes) BROLLY_TRY(flush(loader));
-  void* staged = brolly_offset(loader->staging, loader->staged);
-  loader->staged += aligned(bytes_of(value));
-  BROLLY_TRY(transfer(loader, value, 0, bytes_of(value), staged));
+  if (loader->staged + staged_filter_bytes(value) > loader->staging_bytes)
+    BROLLY_TRY(flush(loader));
+  const brolly_value_t* sources[] = {value, value->packing->factors};
+  void* staged[BROLLY_COUNT_OF(sources)] = {0};
+  for (size_t index = 0; index < BROLLY_COUNT_OF(sources) && sources[index]; ++index) {
+    staged[index] = brolly_offset(loader->staging, loader->staged);
+    loader->staged += aligned(bytes_of(sources[index]));
+    BROLLY_TRY(transfer(loader, sources[index], 0, bytes_of(sources[index]), staged[index]));
+  }
   brolly_emitter_t emitter = {.target = &loader->program->target, .list = &loader->packs};
-  return brolly_emit_pack_filter(&emitter, value->packed_as, staged, address);
+  return brolly_emit_pack_filter(&emitter, &value->packing->filter, staged[0], staged[1], address);
 }
 
 static brolly_status_t load_item(loader_t* loader, const item_t* item, void* address) {
@@ -274,7 +283,7 @@ static brolly_status_t load_item(loader_t* loader, const item_t* item, void* add
   if (!weight) {
     loader->program->usages[item->value->index].constant_address = address;
     if (loader->range_count == MAX_RANGES) BROLLY_TRY(flush(loader));
-    if (item->value->packed_as) return load_filter(loader, item->value, address);
+    if (item->value->packing) return load_filter(loader, item->value, address);
     return transfer(loader, item->value, 0, bytes_of(item->value), address);
   }
   weight->packed = address;

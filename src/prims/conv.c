@@ -185,12 +185,12 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   BROLLY_TRY(pose(call, &p));
   const brolly_filter_t* filter = &p.params->filter;
   p.filter = call->inputs[BROLLY_CONV_FILTER]->data;
-  p.filter_is_constant = call->node->inputs[BROLLY_CONV_FILTER]->packed_as != NULL;
+  p.filter_is_constant = call->node->inputs[BROLLY_CONV_FILTER]->packing != NULL;
   if (!p.filter_is_constant) {
     void* packed;
     BROLLY_TRY(brolly_emitter_scratch(emitter, brolly_packed_filter_bytes(emitter->target, filter),
                                       1, &packed));
-    BROLLY_TRY(brolly_emit_pack_filter(emitter, filter, p.filter, packed));
+    BROLLY_TRY(brolly_emit_pack_filter(emitter, filter, p.filter, NULL, packed));
     p.filter = packed;
   }
   const brolly_tensor_t* residual = call->inputs[BROLLY_CONV_RESIDUAL];

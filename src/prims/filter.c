@@ -35,9 +35,10 @@ int64_t brolly_packed_filter_bytes(const brolly_target_t* target, const brolly_f
 }
 
 brolly_status_t brolly_emit_pack_filter(brolly_emitter_t* emitter, const brolly_filter_t* filter,
-                                        const void* source, void* packed) {
+                                        const void* source, const float* factors, void* packed) {
   brolly_pack_filter_t pack = brolly_filter_layout(emitter->target, filter);
   pack.x = source;
+  pack.factors = factors;
   pack.y = packed;
   brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_pack_filter, BROLLY_KERNEL_pack_filter,
                                  .items = packed_count(&pack)};

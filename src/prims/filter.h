@@ -11,7 +11,8 @@ brolly_pack_filter_t brolly_filter_layout(const brolly_target_t* target,
 
 int64_t brolly_packed_filter_bytes(const brolly_target_t* target, const brolly_filter_t* filter);
 
+// `factors`, unless NULL, multiply the output channels.
 brolly_status_t brolly_emit_pack_filter(brolly_emitter_t* emitter, const brolly_filter_t* filter,
-                                        const void* source, void* packed);
+                                        const void* source, const float* factors, void* packed);
 
 #endif  // BROLLY_PRIMS_FILTER_H_

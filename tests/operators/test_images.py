@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from operators.test_convolution import conv
-from support.compare import FLOATS
+from support import reference
+from support.compare import FLOATS, assert_close
 from support.graph import Graph
 from support.provider import raises
 
@@ -222,3 +223,69 @@ def test_image_meets_an_operand_in_the_other_layout(brolly, shape):
         graph.node("Add", other, x) for other in (graph.random(*shape), graph.random_input(*shape))
     ]
     graph.check(brolly, *sums, x)
+
+
+def count_launches(brolly, graph, *outputs, **options):
+    """Checks the graph as it is written, without ONNX Runtime's own fusions."""
+    model = graph.model(*outputs, **options)
+    config = {
+        "optimization.disable_specified_optimizers": "ConvAddFusion;ConvMulFusion;ConvBNFusion"
+    }
+    session = brolly.session(model, config=config)
+    brolly.run(session, graph.feeds)
+    with brolly.counting() as rise:
+        results = brolly.run(session, graph.feeds)
+    for actual, expected in zip(results, reference.run(model, graph.feeds), strict=True):
+        assert_close(actual, expected)
+    return rise["launches"]
+
+
+@each_float
+@pytest.mark.parametrize("group", [1, 8])
+def test_batch_norm_and_scales_fold_into_the_filter(brolly, dtype, group):
+    graph = Graph(dtype)
+    x = conv(graph, graph.random_input(2, 3, 5, 6), 8, 3, 1, 1)
+    y = conv(graph, x, 8, 8 // group, 3, 3, group=group)
+    y = graph.node("BatchNormalization", y, *graph.random(3, 8), np.abs(graph.random(8)))
+    y = graph.node("Add", graph.node("Mul", y, dtype(0.2)), graph.random(8, 1, 1))
+    # The unfolding, two convolutions and the transposition.
+    assert count_launches(brolly, graph, graph.node("Relu", y)) == 4
+
+
+@each_float
+@pytest.mark.parametrize("groups", [4, 16])
+def test_group_norm_as_pytorch_exports_it(brolly, dtype, groups):
+    graph = Graph(dtype)
+    x = conv(graph, graph.random_input(2, 3, 9, 7), 16, 3, 1, 1)
+    y = graph.node("Reshape", x, np.array([0, groups, -1]))
+    y = graph.node("InstanceNormalization", y, *graph.random(2, groups))
+    y = graph.node("Reshape", y, graph.node("Shape", x))
+    y = graph.node("Add", graph.node("Mul", y, graph.random(16, 1, 1)), graph.random(16, 1, 1))
+    y = conv(graph, graph.node("Mul", y, graph.node("Sigmoid", y)), 8, 16, 1, 1)
+    # Those four, and the norm's three.
+    assert count_launches(brolly, graph, y) == 7
+
+
+def test_norm_of_long_rows_far_from_zero(brolly):
+    graph = Graph()
+    x = graph.input(300 + graph.random(1, 3, 90, 101), ["n", 3, "h", "w"])
+    last = graph.node("Conv", x, np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1))
+    ones = np.ones(3, np.float32)
+    wide = graph.feeds[x].astype(np.float64)
+    expected = (wide - wide.mean((2, 3), keepdims=True)) / wide.std((2, 3), keepdims=True) + 1
+    results = [graph.node("InstanceNormalization", image, ones, ones) for image in (x, last)]
+    graph.check(brolly, *results, expected=[expected] * 2)
+
+
+def test_patches_become_tokens_for_nothing(brolly):
+    graph = Graph(np.float16)
+    x = conv(graph, graph.random_input(2, 3, 8, 12), 16, 3, 4, 4, strides=[4, 4])
+    y = graph.node("Transpose", graph.node("Reshape", x, np.array([0, 16, -1])), perm=[0, 2, 1])
+    assert count_launches(brolly, graph, graph.node("Neg", y)) == 3
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 30), (4, 8, 5, 3), (1, 12, 40), (2, 8, 6, 5)])
+def test_reshape_of_an_image(brolly, shape):
+    graph = Graph()
+    _, x = images(graph, 2, 8, 5, 6)
+    graph.check(brolly, graph.node("Neg", graph.node("Reshape", x, graph.input(np.array(shape)))))

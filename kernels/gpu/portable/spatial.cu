@@ -1,6 +1,7 @@
 // The simple kernels of vision models.
 #include "kernels/gpu/portable/dialect.h"
 
+#include "kernels/simple/channel_norm.h"
 #include "kernels/simple/resize.h"
 #include "kernels/simple/stencil.h"
 #include "kernels/simple/top_k.h"
@@ -14,3 +15,7 @@ ITEM_KERNEL(merge_runs, brolly_merge_t, merge_item)
 ROW_KERNEL(pool_by_thread, brolly_pooling_args_t, pool_item, 1)
 ROW_KERNEL(pool_by_wave, brolly_pooling_args_t, pool_item, WAVE_SIZE)
 ROW_KERNEL(pool_by_block, brolly_pooling_args_t, pool_item, BROLLY_SIMPLE_THREADS)
+ITEM_KERNEL(measure_pixels, brolly_channel_norm_t, measure_pixels_item)
+ROW_KERNEL(measure_plane, brolly_channel_norm_t, measure_plane_item, WAVE_SIZE)
+ROW_KERNEL(join_moments, brolly_channel_norm_t, join_moments_item, BROLLY_SIMPLE_THREADS)
+ITEM_KERNEL(scale_channels, brolly_channel_norm_t, scale_channels_item)
