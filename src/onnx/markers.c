@@ -24,6 +24,7 @@ brolly_status_t brolly_lower_one_hot(brolly_lowering_t* lowering) {
   if (axis < -BROLLY_MAX_RANK || (axis >= 0 && axis > rank)) {
     return BROLLY_MALFORMED("axis %" PRId64 " is out of range", axis);
   }
+  if (rank == BROLLY_MAX_RANK) return BROLLY_DECLINE("a rank above %d is not supported", rank);
   if (axis >= 0) axis -= rank + 1;
 
   int64_t column[BROLLY_MAX_RANK];

@@ -8,6 +8,7 @@ add_custom_command(OUTPUT vocabulary.inc DEPENDS vocabulary.py ${lowering} VERBA
   COMMAND ${BROLLY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/vocabulary.py vocabulary.inc)
 brolly_test_program(node_fuzz campaign.c first_cases.c node_case.c node_fuzz.c node_trial.c
                     vocabulary.inc)
+target_link_options(node_fuzz PRIVATE LINKER:--wrap=posix_memalign)
 target_include_directories(node_fuzz PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 foreach(backend IN LISTS BROLLY_TEST_BACKENDS)
   # The fake GPUs check every access by themselves.

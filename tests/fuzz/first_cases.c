@@ -34,6 +34,8 @@ static const struct {
   tensor_t inputs[MAX_INPUTS];
   attribute_t attributes[MAX_ATTRIBUTES];
 } starts[] = {
+    {"Conv", {INPUT(F16, 1, 1, 8, 6, 5), WEIGHT(F16, 1, 16, 8, 3, 3), WEIGHT(F16, 1, 16)}},
+    {"ConvTranspose", {INPUT(F16, 1, 1, 8, 6, 5), WEIGHT(F16, 1, 8, 4, 3, 3)}},
     {"GatherBlockQuantized",
      {WEIGHT(U8, 7, 5, 16), INPUT(I64, 1, 3), WEIGHT(F16, 1, 5, 2), WEIGHT(U8, 3, 5, 1)},
      {INTEGER("block_size", 16)}},
@@ -45,6 +47,7 @@ static const struct {
     {"MatMulNBits",
      {INPUT(F16, 1, 3, 64), WEIGHT(U8, 7, 5, 2, 16), WEIGHT(F16, 1, 5, 2), WEIGHT(U8, 3, 5, 1)},
      {INTEGER("K", 64), INTEGER("N", 5), INTEGER("block_size", 32)}},
+    {"Pad", {INPUT(F32, 1, 3, 4), WEIGHT(I64, 1, 4)}},
     {"RotaryEmbedding",
      {INPUT(F32, 1, 1, 2, 3, 16), INPUT(I64, 2, 1, 3), WEIGHT(F32, 1, 9, 8), WEIGHT(F32, 1, 9, 8)}},
     {"ScatterElements", {INPUT(F32, 1, 3, 4), INPUT(I64, 1, 2, 4), INPUT(F32, 1, 2, 4)}},

@@ -5,6 +5,7 @@
 // A mutated node is kept if it ends in a way that its operator has not shown yet. Each check has a
 // message of its own, so the search climbs through them without knowing any operator.
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include "tests/fuzz/node_trial.h"
 
 #define MAX_KEPT 96
+#define MAX_ALLOCATION (32 << 20)
 // The campaign fails unless it has run this many of every hundred operators.
 #define LEAST_PERCENT_RUN 75
 
@@ -33,6 +35,12 @@ static brolly_queue_t* queue;
 static family_t* families;
 static const char* only;
 static node_case_t current;
+
+// The CPU device is kept as small as the fake GPUs, or a node could rightly work for minutes.
+int __real_posix_memalign(void** out_memory, size_t alignment, size_t bytes);
+int __wrap_posix_memalign(void** out_memory, size_t alignment, size_t bytes) {
+  return bytes > MAX_ALLOCATION ? ENOMEM : __real_posix_memalign(out_memory, alignment, bytes);
+}
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
   return (hash ^ value) * 1099511628211u;

@@ -29,6 +29,12 @@ def test_unknown_operator(refused):
     refused(graph.model(graph.node("Hardmax", graph.random_input(2, 4))), "Hardmax")
 
 
+def test_one_hot_past_the_highest_rank(refused):
+    graph = Graph()
+    indices = graph.input(np.zeros([1] * 8, np.int64))
+    refused(graph.model(graph.node("OneHot", indices, [5], np.float32([0, 1]), axis=0)), "rank")
+
+
 def test_unknown_type(refused):
     graph = Graph(np.float64)
     product = graph.node("MatMul", graph.random_input(2, 4), graph.random(4, 4))
