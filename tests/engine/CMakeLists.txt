@@ -9,3 +9,9 @@ foreach(backend ${BROLLY_TEST_BACKENDS})
   set_tests_properties(engine.run.${backend} PROPERTIES ENVIRONMENT "${environment}"
                        LABELS "engine;${backend}")
 endforeach()
+
+if(NOT BROLLY_SANITIZE)
+  brolly_test_program(scale_test builder.c scale_test.c)
+  add_test(NAME engine.scale COMMAND scale_test)
+  set_tests_properties(engine.scale PROPERTIES LABELS "engine;cpu")
+endif()

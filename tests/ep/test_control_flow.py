@@ -1,21 +1,17 @@
 """If is taken whole where it can be; otherwise ONNX Runtime runs it, and brolly its branches."""
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
 
 from support import reference
 from support.compare import assert_close
 from support.graph import Graph
-from support.provider import assignment, raises
+from support.provider import PASSES_CAPTURES, assignment, raises
 
 # Marks a value of an enclosing graph, whose name a branch may have too.
 OUTER = "outer:"
-takes_captures = pytest.mark.skipif(
-    int(ort.__version__.split(".")[1]) < 27,
-    reason="this ONNX Runtime does not give a fused node the values that its branches read",
-)
+takes_captures = pytest.mark.skipif(not PASSES_CAPTURES, reason="needs ONNX Runtime 1.27")
 
 
 class Branch(Graph):

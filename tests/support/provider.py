@@ -32,6 +32,8 @@ ORT_ERRORS = (
         if isinstance(kind, type) and issubclass(kind, Exception)
     ),
 )
+# An older ONNX Runtime does not give a fused node the values that its branches read.
+PASSES_CAPTURES = int(ort.__version__.split(".")[1]) >= 27
 LOG_INFO = 1
 LOG_WARNING = 2
 LOG_FATAL = 4
@@ -112,8 +114,10 @@ class Provider:
         runs = {backend: rise[f"runs.{backend}"] for backend in BACKENDS}
         assert runs == {**dict.fromkeys(BACKENDS, 0), self.backend: times}
 
-    def open(self, model, *, fallback, device=0, config=None, log_level=LOG_FATAL):
+    def open(self, model, *, fallback, device=0, config=None, log_level=LOG_FATAL, optimised=True):
         options = ort.SessionOptions()
+        if not optimised:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = log_level
         options.intra_op_num_threads = 2
         entries = {
