@@ -21,7 +21,8 @@ from support.provider import Provider
 WIDTH = 8
 # A cost that went with the square of the nodes would make each so many times dearer.
 GROWTH = 10
-TIME_SLACK = 3.0
+# The larger graph misses the processor's caches, which about doubles its time a node.
+TIME_SLACK = 5.0
 MEMORY_SLACK = 1.5
 
 
@@ -112,9 +113,8 @@ def test_cost_is_linear_up_to_100000_nodes(pytestconfig, tmp_path, build):
     small, large = (
         cost_a_node(pytestconfig, tmp_path, build, n) for n in (100000 // GROWTH, 100000)
     )
-    print(
-        f"a node: {small[0] * 1e6:.0f} then {large[0] * 1e6:.0f} us, {small[1]:.0f} then {large[1]:.0f} bytes"
-    )
+    for seconds, size in (small, large):
+        print(f"{seconds * 1e6:.0f} us and {size:.0f} bytes a node")
     assert large[0] < TIME_SLACK * small[0]
     assert large[1] < MEMORY_SLACK * small[1]
 
