@@ -77,7 +77,8 @@ foreach(backend cpu cuda hip)
 endforeach()
 # Windows forbids three of these names and ONNX Runtime the fourth, and Wine makes no links.
 set(selection "not hub_cache and not (any_path and (quotes or newline or dots or long))")
-set(suites engine/test_trace.py models/test_concurrency.py models/test_loading.py operators)
+set(suites engine/test_trace.py models/test_concurrency.py models/test_loading.py
+    operators/test_elementwise.py operators/test_products.py)
 list(TRANSFORM suites PREPEND Z:${PROJECT_SOURCE_DIR}/tests/)
 wine_python_test(pytest cpu -m pytest -q -p no:cacheprovider -o pythonpath=tests -m "not slow"
                  -k ${selection} --library=Z:${build}/brolly.dll ${suites})

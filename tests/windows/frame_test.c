@@ -152,6 +152,7 @@ static DWORD open_gate_later(void* unused) {
 static void releases_with_a_frame_in_flight(void) {
   start(L"colour_grade.onnx", harness.backend);
   pass_frame();
+  harness.fake->set_behaviour(&(fake_gpu_behaviour_t){.synchronising_frees = harness.is_hip});
   produce();
   bridge_run(&bridge, &model, READY, PROCESSED);
   producer_consume(&producer, PROCESSED, CONSUMED);

@@ -6,7 +6,8 @@ build=$(realpath "$1")
 tests=$(realpath "$(dirname "$0")/..")
 export WINEPREFIX=$build/wine WINEDEBUG=${WINEDEBUG:--all} LC_ALL=C.UTF-8 ORT_DISABLE_TELEMETRY=1
 # No installers and no debugger. A program's own Direct3D and C library take precedence.
-export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;d3d12,dxgi,ucrtbase=n,b'
+export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;d3d12,dxgi=n,b'
+WINEDLLOVERRIDES+=';ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_atomic_wait=n,b'
 unset DISPLAY
 
 case $2 in

@@ -35,7 +35,7 @@ result_t open_memory(const brolly_gpu_external_memory_t* desc, shared_file_t* ou
   // HIP ignores the flag.
   bool dedicated = desc->flags & BROLLY_GPU_MEMORY_DEDICATED;
   if (!FAKE_HIP && dedicated != (kind == FAKE_D3D12_RESOURCE)) {
-    misuse("a committed resource must be marked as dedicated, and this memory is no other such");
+    misuse("the dedicated flag must be set for a committed resource, and only for that");
   }
   fake_shared_object_t* object = view_as(desc->handle, kind);
   if (!object) return refusal;
