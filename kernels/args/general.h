@@ -21,6 +21,10 @@ typedef struct brolly_rows_t {
   float epsilon;
 } brolly_rows_t;
 
+// The widest row that a wave holds in registers, and the threads of a block of such waves.
+#define BROLLY_HELD_ROW_WIDTH 1024
+#define BROLLY_HELD_ROW_THREADS 128
+
 #define BROLLY_MATMUL_ROWS 4
 
 // y = a b, of dense matrices whose batches broadcast. An item is one set of lanes in each of
@@ -107,7 +111,7 @@ typedef struct brolly_band_t {
 } brolly_band_t;
 
 // y[i] = start + i * step. An item is one element.
-typedef struct brolly_range_t {
+typedef struct brolly_ramp_t {
   brolly_work_t work;
   void* y;
   int64_t integer_start;
@@ -116,7 +120,7 @@ typedef struct brolly_range_t {
   float step;
   brolly_type_t type;
   int32_t reserved;
-} brolly_range_t;
+} brolly_ramp_t;
 
 // Running sums. An item is one row of `width` elements, `stride` apart.
 typedef struct brolly_scan_t {

@@ -45,6 +45,7 @@ typedef enum brolly_activation_t {
   BROLLY_ACTIVATION_NONE = 0,
   BROLLY_ACTIVATION_SILU,
   BROLLY_ACTIVATION_GELU_TANH,
+  BROLLY_ACTIVATION_GELU,
 } brolly_activation_t;
 
 // With h = x, or the RMS norm of x's rows times norm_weight:

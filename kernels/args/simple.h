@@ -145,7 +145,7 @@ typedef struct brolly_norm_t {
 typedef struct brolly_rotary_t {
   brolly_work_t work;
   const void* x;
-  const int64_t* positions;  // [batch, tokens], or the first position alone
+  const int64_t* positions;  // [batch, tokens], the first alone, or NULL for a row each
   const void* cos;           // [table_rows, width / 2]
   const void* sin;
   void* y;

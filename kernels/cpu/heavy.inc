@@ -10,6 +10,8 @@ BROLLY_CPU_KERNEL(cpu_cache_carry)
   BROLLY_CPU_KERNEL(cpu_product_tiles_##set)  \
   BROLLY_CPU_KERNEL(cpu_conv_##set)           \
   BROLLY_CPU_KERNEL(cpu_cache_append_##set)   \
+  BROLLY_CPU_KERNEL(cpu_matmul_##set)         \
+  BROLLY_CPU_KERNEL(cpu_dot_attention_##set)  \
   BROLLY_CPU_KERNEL(cpu_attend_few_##set)     \
   BROLLY_CPU_KERNEL(cpu_attend_many_##set)
 BROLLY_VECTOR_KERNELS(portable)

@@ -118,7 +118,7 @@ DEVICE void band_item(const brolly_band_t* a, int64_t item) {
   move_unit(a->y, item, is_kept ? a->x : a->fill, is_kept ? item : 0, a->element_bytes);
 }
 
-DEVICE void range_item(const brolly_range_t* a, int64_t item) {
+DEVICE void range_item(const brolly_ramp_t* a, int64_t item) {
   if (brolly_type_is_float(a->type)) {
     store_float(a->y, a->type, item, a->start + (float)item * a->step);
   } else {

@@ -10,6 +10,7 @@ DEVICE int64_t rotary_position(const brolly_rotary_t* a, int64_t vector) {
   int64_t within = vector - sequence * a->tokens * a->heads;
   int64_t token = a->heads_first ? within - quotient(within, a->tokens) * a->tokens
                                  : quotient(within, a->heads);
+  if (!a->positions) return (sequence * a->tokens + token) % a->table_rows;
   int64_t position = a->positions_count_up ? wrapping_add(a->positions[0], token)
                                            : a->positions[sequence * a->tokens + token];
   if (position >= 0 && position < a->table_rows) return position;

@@ -12,7 +12,7 @@ static int64_t declared_head_size(const brolly_value_t* x, int heads) {
 // The rotation that makes `value`, if it divides the heads as attention does.
 static const brolly_node_t* head_rotation(const brolly_value_t* value, int heads) {
   const brolly_node_t* rotary = brolly_sole_producer(value, BROLLY_OP_ROTARY);
-  if (!rotary) return NULL;
+  if (!rotary || !rotary->inputs[BROLLY_ROTARY_POSITIONS]) return NULL;
   const brolly_rotary_params_t* params = &rotary->params.rotary;
   const brolly_shape_t* positions = &rotary->inputs[BROLLY_ROTARY_POSITIONS]->shape;
   int64_t head_size = declared_head_size(rotary->inputs[BROLLY_ROTARY_X], heads);
@@ -119,12 +119,35 @@ brolly_status_t brolly_fold_into_attention(brolly_graph_t* graph, brolly_node_t*
   return fold_head_norms(graph, node);
 }
 
-enum { PROJECTIONS = 3 };
+// The limits keep each match short, however long a chain the graph has.
+enum { PROJECTIONS = 3, MAX_VIEWS = 8, MAX_DISTANCE = 1024 };
 
-static bool find_projections(const brolly_node_t* attention, const brolly_node_t** out_products) {
+// The product that `value` is a view of, or whose view it appends to a past.
+static brolly_node_t* find_projection(const brolly_value_t* value) {
+  for (int step = 0; value && step < MAX_VIEWS; ++step) {
+    const brolly_node_t* concat = brolly_producer(value, BROLLY_OP_CONCAT);
+    if (!concat && !brolly_is_regrouping(value)) break;
+    value = value->producer->inputs[concat ? 1 : 0];
+  }
+  return brolly_producer(value, BROLLY_OP_PRODUCT);
+}
+
+// NULL unless all are different, and near the attention.
+static brolly_node_t* find_earliest(const brolly_node_t* attention,
+                                    brolly_node_t* const* products) {
+  int found = 0;
+  brolly_node_t* node = attention->previous;
+  for (int distance = 0; node && distance < MAX_DISTANCE; ++distance, node = node->previous) {
+    found += node == products[0] || node == products[1] || node == products[2];
+    if (found == PROJECTIONS) return node;
+  }
+  return NULL;
+}
+
+static bool find_projections(const brolly_node_t* attention, brolly_node_t** out_products) {
   int64_t rows = 0;
   for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    const brolly_node_t* product = brolly_sole_producer(attention->inputs[slot], BROLLY_OP_PRODUCT);
+    brolly_node_t* product = find_projection(attention->inputs[slot]);
     out_products[slot] = product;
     if (!product || !brolly_are_sibling_products(product, out_products[0])) return false;
     if (product->inputs[BROLLY_PRODUCT_RESIDUAL] || product->params.product.activation)
@@ -136,7 +159,7 @@ static bool find_projections(const brolly_node_t* attention, const brolly_node_t
 }
 
 // A product without a bias contributes zeros. NULL if none has one.
-static brolly_status_t stack_biases(brolly_graph_t* graph, const brolly_node_t** products,
+static brolly_status_t stack_biases(brolly_graph_t* graph, brolly_node_t* const* products,
                                     const brolly_weight_format_t* format,
                                     brolly_value_t** out_bias) {
   *out_bias = NULL;
@@ -158,8 +181,11 @@ static brolly_status_t stack_biases(brolly_graph_t* graph, const brolly_node_t**
 
 // One product makes queries, keys and values, and attention reads three views of it.
 brolly_status_t brolly_merge_projections(brolly_graph_t* graph, brolly_node_t* node) {
-  const brolly_node_t* products[PROJECTIONS];
-  if (node->op != BROLLY_OP_ATTENTION || !find_projections(node, products)) return NULL;
+  brolly_node_t* products[PROJECTIONS];
+  bool attends = node->op == BROLLY_OP_ATTENTION || node->op == BROLLY_OP_DOT_ATTENTION;
+  brolly_node_t* earliest =
+      attends && find_projections(node, products) ? find_earliest(node, products) : NULL;
+  if (!earliest) return NULL;
 
   brolly_weight_t weight = *products[0]->weight;
   int64_t sizes[PROJECTIONS];
@@ -175,13 +201,11 @@ brolly_status_t brolly_merge_projections(brolly_graph_t* graph, brolly_node_t* n
   BROLLY_TRY(stack_biases(graph, products, &weight.format, &merged.inputs[BROLLY_PRODUCT_BIAS]));
 
   brolly_node_t split = {.op = BROLLY_OP_SPLIT, .name = merged.name};
-  BROLLY_TRY(brolly_graph_compute(graph, node, merged, weight.format.type, &split.inputs[0]));
+  BROLLY_TRY(brolly_graph_compute(graph, earliest, merged, weight.format.type, &split.inputs[0]));
   BROLLY_TRY(brolly_constant_from_integers(graph, sizes, PROJECTIONS, &split.inputs[1]));
   for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    brolly_value_t* piece;
     split.params.split = (brolly_split_params_t){.axis = -1, .piece = slot, .pieces = PROJECTIONS};
-    BROLLY_TRY(brolly_graph_compute(graph, node, split, weight.format.type, &piece));
-    brolly_graph_set_input(graph, node, slot, piece);
+    brolly_graph_rewrite(graph, products[slot], split);
   }
   return NULL;
 }

@@ -18,6 +18,26 @@ brolly_status_t brolly_recognise_silu(brolly_graph_t* graph, brolly_node_t* node
   return NULL;
 }
 
+// Exports expand a mask to the size of the scores, and then turn it into numbers. Done the other
+// way round, the map is small and attention reads the expansion as a view.
+brolly_status_t brolly_delay_expansion(brolly_graph_t* graph, brolly_node_t* node) {
+  if (node->op != BROLLY_OP_MAP) return NULL;
+  brolly_node_t map = *node;
+  brolly_node_t expand = {.op = BROLLY_OP_EXPAND, .name = node->name};
+  for (int slot = 0; slot < BROLLY_MAP_MAX_INPUTS && node->inputs[slot]; ++slot) {
+    const brolly_value_t* input = node->inputs[slot];
+    if (input->is_constant && brolly_shape_count(&input->shape) == 1) continue;
+    const brolly_node_t* own = brolly_producer(input, BROLLY_OP_EXPAND);
+    if (!own || (expand.inputs[1] && expand.inputs[1] != own->inputs[1])) return NULL;
+    map.inputs[slot] = own->inputs[0];
+    expand.inputs[1] = own->inputs[1];
+  }
+  if (!expand.inputs[1]) return NULL;
+  BROLLY_TRY(brolly_graph_compute(graph, node, map, node->outputs[0]->type, &expand.inputs[0]));
+  brolly_graph_rewrite(graph, node, expand);
+  return NULL;
+}
+
 // A decoder makes its lengths from the mask by a sum, a subtraction and a cast.
 brolly_status_t brolly_fold_into_reduction(brolly_graph_t* graph, brolly_node_t* node) {
   brolly_node_t* reduce = brolly_sole_producer(node->inputs[0], BROLLY_OP_REDUCE);

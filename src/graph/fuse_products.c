@@ -66,13 +66,46 @@ static brolly_status_t fold_gate(brolly_graph_t* graph, brolly_node_t* mul) {
   return NULL;
 }
 
+// Whether the shapes are declared to differ at most in their last dimension, given that they have
+// equally many rows.
+static bool have_same_rows(const brolly_shape_t* a, const brolly_shape_t* b) {
+  int unknown = 0;
+  for (int axis = 0; a->rank == b->rank && axis < a->rank - 1; ++axis) {
+    if (a->dims[axis] != b->dims[axis] || a->dims[axis] == 0) return false;
+    unknown += a->dims[axis] == BROLLY_UNKNOWN;
+  }
+  return a->rank == b->rank && a->rank > 0 && unknown <= 1;
+}
+
+// ONNX Runtime turns a product and its bias into a Gemm between two reshapes, which would keep
+// everything else from joining it.
+static void fold_reshapes(brolly_graph_t* graph, brolly_node_t* outer) {
+  const brolly_node_t* product = open_product(outer->inputs[0]);
+  const brolly_node_t* inner =
+      product ? brolly_producer(product->inputs[BROLLY_PRODUCT_X], BROLLY_OP_RESHAPE) : NULL;
+  if (!inner) return;
+  const brolly_shape_t* x = &inner->inputs[0]->shape;
+  const brolly_shape_t* y = &outer->outputs[0]->shape;
+  if (!have_same_rows(x, y) || brolly_shape_last(x) != product->weight->format.k ||
+      brolly_shape_last(y) != product->weight->format.n) {
+    return;
+  }
+  brolly_node_t fused = *product;
+  fused.inputs[BROLLY_PRODUCT_X] = inner->inputs[0];
+  brolly_graph_rewrite(graph, outer, fused);
+}
+
 brolly_status_t brolly_fold_into_product(brolly_graph_t* graph, brolly_node_t* node) {
-  if (brolly_is_map(node, BROLLY_MAP_ADD)) {
+  if (node->op == BROLLY_OP_RESHAPE) {
+    fold_reshapes(graph, node);
+  } else if (brolly_is_map(node, BROLLY_MAP_ADD)) {
     fold_addition(graph, node);
   } else if (brolly_is_map(node, BROLLY_MAP_SILU)) {
     fold_activation(graph, node, BROLLY_ACTIVATION_SILU);
   } else if (brolly_is_map(node, BROLLY_MAP_GELU_TANH)) {
     fold_activation(graph, node, BROLLY_ACTIVATION_GELU_TANH);
+  } else if (brolly_is_map(node, BROLLY_MAP_GELU)) {
+    fold_activation(graph, node, BROLLY_ACTIVATION_GELU);
   } else if (brolly_is_map(node, BROLLY_MAP_MUL)) {
     return fold_gate(graph, node);
   }

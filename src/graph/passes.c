@@ -12,7 +12,11 @@ brolly_status_t brolly_graph_optimise(brolly_graph_t* graph) {
   BROLLY_TRY(apply(graph, brolly_keep_channels_last));
   BROLLY_TRY(apply(graph, brolly_fold_channel_scales));
   BROLLY_TRY(apply(graph, brolly_recognise_silu));
+  BROLLY_TRY(apply(graph, brolly_recognise_gelu));
   BROLLY_TRY(apply(graph, brolly_fold_into_conv));
+  BROLLY_TRY(apply(graph, brolly_recognise_norm));
+  BROLLY_TRY(apply(graph, brolly_recognise_attention));
+  BROLLY_TRY(apply(graph, brolly_delay_expansion));
   BROLLY_TRY(apply(graph, brolly_fold_into_reduction));
   BROLLY_TRY(apply(graph, brolly_fold_casts_into_norm));
   BROLLY_TRY(apply(graph, brolly_delay_norm));

@@ -12,8 +12,16 @@ typedef brolly_status_t brolly_rule_t(brolly_graph_t* graph, brolly_node_t* node
 
 // fuse_maps.c
 brolly_rule_t brolly_recognise_silu;
+brolly_rule_t brolly_delay_expansion;
 brolly_rule_t brolly_chain_maps;
 brolly_rule_t brolly_fold_into_reduction;
+
+// fuse_formulas.c
+brolly_rule_t brolly_recognise_gelu;
+brolly_rule_t brolly_recognise_norm;
+
+// fuse_dot_attention.c
+brolly_rule_t brolly_recognise_attention;
 
 // fuse_norms.c
 brolly_rule_t brolly_fold_casts_into_norm;
@@ -64,6 +72,11 @@ static inline bool brolly_is_map(const brolly_node_t* node, brolly_map_op_t op) 
 static inline bool brolly_is_matrix_transpose(const brolly_node_t* node) {
   return node && (node->params.transpose.rank == 0 ||
                   (node->params.transpose.rank == 2 && node->params.transpose.permutation[0] == 1));
+}
+
+// Whether `value` is a reshape or a transpose.
+static inline bool brolly_is_regrouping(const brolly_value_t* value) {
+  return brolly_producer(value, BROLLY_OP_RESHAPE) || brolly_producer(value, BROLLY_OP_TRANSPOSE);
 }
 
 static inline bool brolly_is_constant_vector(const brolly_value_t* value, int64_t length) {

@@ -23,6 +23,7 @@ typedef enum brolly_op_t {
   BROLLY_OP_ROTARY,
   BROLLY_OP_PRODUCT,
   BROLLY_OP_ATTENTION,
+  BROLLY_OP_DOT_ATTENTION,
   BROLLY_OP_SLICE,          // (x, starts, ends, axes?, steps?)
   BROLLY_OP_EXPAND,         // (x, shape)
   BROLLY_OP_TILE,           // (x, repeats)
@@ -110,6 +111,7 @@ typedef struct brolly_norm_params_t {
   float inner_epsilon;
 } brolly_norm_params_t;
 
+// Without positions the tables are [batch or 1, tokens, pairs].
 enum { BROLLY_ROTARY_X, BROLLY_ROTARY_POSITIONS, BROLLY_ROTARY_COS, BROLLY_ROTARY_SIN };
 
 typedef struct brolly_rotary_params_t {
@@ -165,6 +167,32 @@ typedef struct brolly_attention_params_t {
   bool cache_is_window;  // see brolly_window_cache_t
 } brolly_attention_params_t;
 
+// softmax(query key + mask) value; see brolly_dot_attention_t. The first four are broadcast as
+// products and sums of them would be.
+enum {
+  BROLLY_DOT_QUERY,
+  BROLLY_DOT_KEY,  // transposed: [..., head size, keys]
+  BROLLY_DOT_VALUE,
+  BROLLY_DOT_MASK,
+  // The kernel's `filled` if int64. Otherwise its `ends`, and then `starts` if twice as long.
+  BROLLY_DOT_LENGTHS,
+  BROLLY_DOT_PAST,     // its last dimension but one is the first query's position
+  BROLLY_DOT_FACTORS,  // and the following: single numbers that the scale takes in
+};
+
+#define BROLLY_DOT_MAX_FACTORS 4
+
+typedef struct brolly_dot_attention_params_t {
+  float scale;  // 0 for 1 / sqrt(head size)
+  float softcap;
+  int32_t before;  // this and the next are negative for no limit
+  int32_t after;
+  int32_t score_rank;  // 0 for any
+  bool divides[BROLLY_DOT_MAX_FACTORS];
+  bool groups_heads;       // keys and values may have a fraction of the queries' heads
+  bool mask_may_be_short;  // and then hides the keys past its end
+} brolly_dot_attention_params_t;
+
 typedef struct brolly_indexed_params_t {
   int64_t axis;  // or, with tuples, how many axes are the batch
   bool by_tuples;
@@ -209,6 +237,7 @@ typedef union brolly_params_t {
   brolly_rotary_params_t rotary;
   brolly_product_params_t product;
   brolly_attention_params_t attention;
+  brolly_dot_attention_params_t dot_attention;
   int64_t axis;  // of a concatenation
   brolly_pad_mode_t pad;
   bool is_upper;  // of a triangle

@@ -8,8 +8,12 @@
 
 #define MAX_HEADS 16384
 
+// The variant says whether it is ONNX's own, which has the positions last and can do without them.
 brolly_status_t brolly_lower_rotary_embedding(brolly_lowering_t* lowering) {
-  brolly_value_t** inputs = lowering->inputs;
+  int positions = lowering->variant ? 3 : 1;
+  int tables = lowering->variant ? 1 : 2;
+  brolly_value_t* inputs[] = {lowering->inputs[0], lowering->inputs[positions],
+                              lowering->inputs[tables], lowering->inputs[tables + 1]};
   int64_t heads = brolly_int_attribute(lowering, "num_heads", 0);
   int64_t width = brolly_int_attribute(lowering, "rotary_embedding_dim", 0);
   bool interleaved = brolly_int_attribute(lowering, "interleaved", 0) == 1;
@@ -19,14 +23,15 @@ brolly_status_t brolly_lower_rotary_embedding(brolly_lowering_t* lowering) {
   }
   brolly_type_t type = inputs[BROLLY_ROTARY_X]->type;
   BROLLY_TRY(brolly_require_type(lowering, BROLLY_ROTARY_X, BROLLY_FLOATS));
-  BROLLY_TRY(brolly_require_type(lowering, BROLLY_ROTARY_POSITIONS, BROLLY_TYPES(BROLLY_TYPE_I64)));
-  BROLLY_TRY(brolly_require_type(lowering, BROLLY_ROTARY_COS, BROLLY_TYPES(type)));
-  BROLLY_TRY(brolly_require_type(lowering, BROLLY_ROTARY_SIN, BROLLY_TYPES(type)));
-  if (heads < 0 || heads > MAX_HEADS || width < 0 || width > INT32_MAX || (width && !heads)) {
+  BROLLY_TRY(brolly_require_type(lowering, positions, BROLLY_TYPES(BROLLY_TYPE_I64)));
+  BROLLY_TRY(brolly_require_type(lowering, tables, BROLLY_TYPES(type)));
+  BROLLY_TRY(brolly_require_type(lowering, tables + 1, BROLLY_TYPES(type)));
+  const brolly_shape_t* x = &inputs[BROLLY_ROTARY_X]->shape;
+  bool needs_heads = width && !(lowering->variant && x->rank == 4);
+  if (heads < 0 || heads > MAX_HEADS || width < 0 || width > INT32_MAX || (needs_heads && !heads)) {
     return BROLLY_MALFORMED(
         "num_heads %" PRId64 " and rotary_embedding_dim %" PRId64 " are not valid", heads, width);
   }
-  const brolly_shape_t* x = &inputs[BROLLY_ROTARY_X]->shape;
   if (x->rank == 3 && x->dims[2] >= 0 && heads * width > x->dims[2]) {
     return BROLLY_MALFORMED("rotary_embedding_dim %" PRId64 " is wider than a head", width);
   }

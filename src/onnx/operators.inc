@@ -13,6 +13,7 @@ OPERATOR("", "ArgMax", 1, 13, 1, 1, arg_extreme, BROLLY_REDUCTION_MAX)  // Numbe
 OPERATOR("", "ArgMin", 1, 13, 1, 1, arg_extreme, BROLLY_REDUCTION_MIN)  // Numbers
 OPERATOR("", "Asin", 7, 22, 1, 1, asin, 0)  // Floats
 OPERATOR("", "Atan", 7, 22, 1, 1, on_floats, BROLLY_MAP_ATAN)  // Floats
+OPERATOR("", "Attention", 23, 25, 3, 7, attention, 0)  // Floats | the scores as an output; a softmax in double
 OPERATOR("", "BitShift", 11, 11, 2, 2, bit_shift, 0)  // uint8, uint16, uint32
 OPERATOR("", "AveragePool", 1, 22, 1, 1, pool, BROLLY_POOL_MEAN)  // Floats | More than 3 image axes; dilations with both `ceil_mode` and `count_include_pad`
 OPERATOR("", "BatchNormalization", 7, 15, 5, 5, batch_norm, 0)  // Floats | `training_mode`
@@ -104,6 +105,7 @@ OPERATOR("", "ReduceSumSquare", 1, 18, 1, 2, reduce_formula, BROLLY_MAP_MUL)  //
 OPERATOR("", "Relu", 6, 14, 1, 1, relu, 0)  // Numbers
 OPERATOR("", "Reshape", 5, 25, 2, 2, reshape, 0)  // Any
 OPERATOR("", "Resize", 10, 19, 1, 4, resize, 0)  // Floats
+OPERATOR("", "RotaryEmbedding", 23, 23, 3, 4, rotary_embedding, true)  // Floats
 OPERATOR("", "Round", 11, 22, 1, 1, on_floats, BROLLY_MAP_ROUND)  // Floats
 OPERATOR("", "Scatter", 9, 9, 3, 3, indexed, false)  // Any
 OPERATOR("", "ScatterElements", 11, 18, 3, 3, indexed, false)  // Any; numbers with a `reduction`
@@ -138,12 +140,15 @@ OPERATOR("", "Unsqueeze", 1, 25, 1, 2, change_rank, BROLLY_RESHAPE_UNSQUEEZE)  /
 OPERATOR("", "Upsample", 7, 9, 1, 2, resize, 0)  // Floats
 OPERATOR("", "Where", 9, 16, 3, 3, where, 0)  // Numbers, bool
 OPERATOR("", "Xor", 7, 7, 2, 2, on_bits, BROLLY_MAP_XOR)  // bool
+OPERATOR("com.microsoft", "Attention", 1, 1, 2, 6, projected_attention, 0)  // Floats | `do_rotary`; a shared past; a mask of 4 axes
 OPERATOR("com.microsoft", "BiasGelu", 1, 1, 2, 2, biased, BROLLY_MAP_GELU)  // Floats
+OPERATOR("com.microsoft", "EmbedLayerNormalization", 1, 1, 1, 9, embed_layer_norm, 0)  // Floats
 OPERATOR("com.microsoft", "FastGelu", 1, 1, 1, 2, biased, BROLLY_MAP_GELU_TANH)  // Floats
 OPERATOR("com.microsoft", "GatherBlockQuantized", 1, 1, 3, 4, gather_block_quantized, 0)  // Floats | Anything but the rows of a matrix
 OPERATOR("com.microsoft", "Gelu", 1, 1, 1, 1, on_floats, BROLLY_MAP_GELU)  // Floats
 OPERATOR("com.microsoft", "GroupQueryAttention", 1, 1, 1, 16, group_query_attention, 0)  // Floats | [See below](#msgroupqueryattention)
 OPERATOR("com.microsoft", "MatMulNBits", 1, 1, 3, 6, matmul_nbits, 0)  // Floats | 2 bits; `g_idx`; `weight_prepacked`
+OPERATOR("com.microsoft", "MultiHeadAttention", 1, 1, 1, 8, multi_head_attention, 0)  // Floats | a shared past; beams; the scores as an output
 OPERATOR("com.microsoft", "QuickGelu", 1, 1, 1, 1, quick_gelu, 0)  // Floats
 OPERATOR("com.microsoft", "RotaryEmbedding", 1, 1, 4, 4, rotary_embedding, 0)  // Floats | `scale` other than 1; packed batching
 OPERATOR("com.microsoft", "SkipLayerNormalization", 1, 1, 3, 5, skip_layer_norm, 0)  // Floats | The statistics

@@ -40,15 +40,17 @@ static bool place_outputs(pass_t* pass, int32_t index) {
       continue;
     }
     const void* data_before = tensor->data;
-    int64_t stride_before = tensor->row_stride;
-    tensor->row_stride = 0;
-    bool may_have_row_stride = state->program->usages[value->index].may_have_row_stride;
-    if (!primitive->view || !primitive->view(call, may_have_row_stride)) {
+    brolly_layout_t layout_before = tensor->layout;
+    tensor->layout = (brolly_layout_t){0};
+    bool may_be_strided = state->program->usages[value->index].may_be_strided;
+    if (!primitive->view || !primitive->view(call, may_be_strided)) {
       fit(pass, &state->value_blocks[value->index], brolly_tensor_bytes(tensor));
       tensor->data = address_of(pass, &state->value_blocks[value->index]);
       computes |= tensor->count > 0;
+      if (slot == 0 && may_be_strided && primitive->arrange) primitive->arrange(call);
     }
-    if (tensor->data != data_before || tensor->row_stride != stride_before) {
+    if (tensor->data != data_before ||
+        memcmp(&tensor->layout, &layout_before, sizeof(layout_before)) != 0) {
       brolly_state_address_changed(state, value);
     }
   }
@@ -97,12 +99,13 @@ static brolly_status_t commit(pass_t* pass, int32_t index) {
 static brolly_status_t emit_step(pass_t* pass, int32_t index) {
   brolly_state_t* state = pass->state;
   state->emitted.count = 0;
-  if (!brolly_state_skips(state, &state->program->steps[index]) && place_outputs(pass, index)) {
+  const brolly_step_t* step = &state->program->steps[index];
+  if (!step->is_only_shaped && !brolly_state_skips(state, step) && place_outputs(pass, index)) {
     brolly_emitter_t emitter = {.target = &state->program->target,
                                 .list = &state->emitted,
                                 .counters = state->counters,
                                 .scratch = address_of(pass, &state->scratch_blocks[index])};
-    BROLLY_TRY(state->program->steps[index].primitive->emit(&emitter, &state->steps[index].call));
+    BROLLY_TRY(step->primitive->emit(&emitter, &state->steps[index].call));
     fit(pass, &state->scratch_blocks[index], (int64_t)emitter.scratch_bytes);
   }
   return commit(pass, index);

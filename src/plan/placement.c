@@ -14,7 +14,7 @@ typedef struct placer_t {
 } placer_t;
 
 static bool is_data(brolly_role_t role) {
-  return role == BROLLY_ROLE_DATA || role == BROLLY_ROLE_ROWS;
+  return role == BROLLY_ROLE_DATA || role == BROLLY_ROLE_STRIDED;
 }
 
 static bool is_known_to_host(const brolly_value_t* value) {

@@ -27,7 +27,7 @@ static brolly_status_t introduce(brolly_program_t* program, const brolly_value_t
       .producer = producer,
       .last_step = producer,
       .input_index = BROLLY_NONE,
-      .may_have_row_stride = true,
+      .may_be_strided = true,
   };
   return usage->readers ? NULL : brolly_out_of_host_memory();
 }
@@ -41,7 +41,6 @@ static brolly_status_t add_reader(brolly_program_t* program, int32_t index, int 
   usage->readers[usage->reader_count++] = (brolly_reader_t){index, role};
   if (role == BROLLY_ROLE_SHAPE) return NULL;
   usage->last_step = index;
-  usage->may_have_row_stride &= role == BROLLY_ROLE_ROWS;
   usage->device_readers += !step->on_host && !value->on_host;
   return NULL;
 }
@@ -71,6 +70,30 @@ static brolly_status_t add_step(brolly_program_t* program, const brolly_node_t* 
     if (node->outputs[slot]) BROLLY_TRY(introduce(program, node->outputs[slot], index));
   }
   return NULL;
+}
+
+// Returns whether anything reads the value's elements.
+static bool hear_readers(const brolly_program_t* program, brolly_usage_info_t* usage) {
+  bool is_read = usage->value->is_output;
+  for (int32_t index = 0; index < usage->reader_count; ++index) {
+    brolly_reader_t reader = usage->readers[index];
+    if (reader.role == BROLLY_ROLE_SHAPE || program->steps[reader.step].is_only_shaped) continue;
+    usage->may_be_strided &= reader.role == BROLLY_ROLE_STRIDED;
+    is_read = true;
+  }
+  return is_read;
+}
+
+// Fusion leaves behind nodes whose results a model only asks for their shapes.
+static void find_needs(brolly_program_t* program) {
+  for (int32_t index = program->step_count - 1; index >= 0; --index) {
+    brolly_step_t* step = &program->steps[index];
+    bool is_read = step->on_host;
+    for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
+      is_read |= hear_readers(program, &program->usages[step->node->outputs[slot]->index]);
+    }
+    step->is_only_shaped = !is_read;
+  }
 }
 
 // Backwards, so that a view's life is final before it extends that of its source.
@@ -105,6 +128,7 @@ brolly_status_t brolly_program_analyse(brolly_program_t* program) {
     program->usages[graph->inputs[index]->index].input_index = (int32_t)index;
   }
   BROLLY_FOR_NODES(node, graph) BROLLY_TRY(add_step(program, node));
+  find_needs(program);
   find_lifetimes(program);
   return brolly_program_find_branches(program);
 }

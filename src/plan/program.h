@@ -22,7 +22,7 @@ typedef struct brolly_usage_info_t {
   int32_t last_step;       // that needs its memory, also through a view
   int32_t next_to_expire;  // the next value with that last step, or BROLLY_NONE
   int32_t input_index;     // among the graph's inputs, or BROLLY_NONE
-  bool may_have_row_stride;
+  bool may_be_strided;
   void* constant_address;
 } brolly_usage_info_t;
 
@@ -34,6 +34,7 @@ typedef struct brolly_step_t {
   int32_t decides;          // the first of two branches whose condition it gives, or BROLLY_NONE
   int32_t first_to_expire;  // a value whose last step this is, or BROLLY_NONE
   bool on_host;
+  bool is_only_shaped;  // nothing needs more than the shapes of its outputs
 } brolly_step_t;
 
 // The steps that only one side of an If needs. Branches come in pairs, for false and for true.

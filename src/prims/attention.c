@@ -4,6 +4,7 @@
 
 #include "src/base/checked.h"
 #include "src/prims/attention_family.h"
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 enum { RESULT, PRESENT_KEY, PRESENT_VALUE };
@@ -17,7 +18,7 @@ typedef struct sizes_t {
 
 // The total length grows with each token, and the launches must not depend on it.
 static brolly_role_t role(const brolly_node_t* node, int slot) {
-  if (slot <= BROLLY_ATTENTION_VALUE) return BROLLY_ROLE_ROWS;
+  if (slot <= BROLLY_ATTENTION_VALUE) return BROLLY_ROLE_STRIDED;
   if (slot != BROLLY_ATTENTION_TOTAL_LENGTH) return BROLLY_ROLE_DATA;
   bool finds_first_prompt =
       node->inputs[BROLLY_ATTENTION_POSITIONS] && !node->params.attention.every_position_counts;
@@ -148,21 +149,27 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
-static int64_t row_stride(const brolly_tensor_t* tensor) {
-  return tensor->row_stride ? tensor->row_stride : tensor->shape.dims[2];
+static brolly_status_t bind_rows(brolly_emitter_t* emitter, brolly_tensor_t x,
+                                 const void** out_rows, int64_t* out_stride) {
+  BROLLY_TRY(brolly_make_rows(emitter, &x, out_stride));
+  *out_rows = x.data;
+  return NULL;
 }
 
-static void bind_tokens(const brolly_call_t* call, brolly_attention_t* a) {
-  const brolly_tensor_t* query = call->inputs[BROLLY_ATTENTION_QUERY];
+static brolly_status_t bind_tokens(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                   brolly_attention_t* a) {
   const brolly_tensor_t* key = call->inputs[BROLLY_ATTENTION_KEY];
-  const brolly_tensor_t* value = call->inputs[BROLLY_ATTENTION_VALUE];
+  BROLLY_TRY(
+      bind_rows(emitter, *call->inputs[BROLLY_ATTENTION_QUERY], &a->query, &a->query_stride));
+  if (key) {
+    BROLLY_TRY(bind_rows(emitter, *key, &a->key, &a->key_stride));
+    return bind_rows(emitter, *call->inputs[BROLLY_ATTENTION_VALUE], &a->value, &a->value_stride);
+  }
   int64_t head_bytes = (int64_t)a->head_size * brolly_type_size(a->type);
-  a->query = query->data;
-  a->key = key ? key->data : brolly_offset(a->query, a->heads * head_bytes);
-  a->value = key ? value->data : brolly_offset(a->key, a->kv_heads * head_bytes);
-  a->query_stride = row_stride(query);
-  a->key_stride = row_stride(key ? key : query);
-  a->value_stride = row_stride(key ? value : query);
+  a->key = brolly_offset(a->query, a->heads * head_bytes);
+  a->value = brolly_offset(a->key, a->kv_heads * head_bytes);
+  a->key_stride = a->value_stride = a->query_stride;
+  return NULL;
 }
 
 static void bind_rotary(const brolly_call_t* call, brolly_attention_t* a) {
@@ -289,7 +296,7 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   };
   // An empty past may lie at any address, that of the present included.
   if (attention.past_capacity == 0) attention.past_key = attention.past_value = NULL;
-  bind_tokens(call, &attention);
+  BROLLY_TRY(bind_tokens(emitter, call, &attention));
   bind_rotary(call, &attention);
   bind_bias(call->inputs[BROLLY_ATTENTION_BIAS], &attention);
   return params->cache_is_window ? emit_with_window_cache(emitter, attention)

@@ -2,6 +2,7 @@
 #include "src/base/checked.h"
 #include "src/prims/conv_tiles.h"
 #include "src/prims/filter.h"
+#include "src/prims/layout.h"
 #include "src/prims/stencil.h"
 
 #define GPU_PIECE_ALIGNMENT 16
@@ -13,13 +14,14 @@ typedef struct problem_t {
   brolly_shape_t image;   // x's shape with the channels last
   brolly_shape_t result;  // before the residual broadcasts it
   brolly_stencil_t stencil;
+  int64_t pixel_stride;
   const void* filter;
   bool filter_is_constant;
 } problem_t;
 
 static brolly_role_t role(const brolly_node_t* node, int slot) {
   bool takes_stride = slot == BROLLY_CONV_X && !node->params.conv.reads_channels_first;
-  return takes_stride ? BROLLY_ROLE_ROWS : BROLLY_ROLE_DATA;
+  return takes_stride ? BROLLY_ROLE_STRIDED : BROLLY_ROLE_DATA;
 }
 
 static int64_t count_pixels(const brolly_shape_t* image) {
@@ -67,10 +69,6 @@ static brolly_status_t infer(const brolly_call_t* call) {
                                 &call->outputs[0]->shape);
 }
 
-static int64_t pixel_stride(const problem_t* p) {
-  return p->x->row_stride ? p->x->row_stride : p->stencil.channels;
-}
-
 static brolly_status_t emit_depthwise(brolly_emitter_t* emitter, brolly_depthwise_t depthwise,
                                       int64_t count) {
   const brolly_stencil_axis_t* axes = depthwise.stencil.axes;
@@ -95,8 +93,8 @@ static brolly_status_t emit_unfold(brolly_emitter_t* emitter, const problem_t* p
   bool is_planar = p->params->reads_channels_first;
   brolly_unfold_t unfold = {
       .x = p->x->data,
-      .image_stride = pixels * pixel_stride(p),
-      .pixel_stride = is_planar ? 1 : pixel_stride(p),
+      .image_stride = pixels * p->pixel_stride,
+      .pixel_stride = is_planar ? 1 : p->pixel_stride,
       .channel_stride = is_planar ? pixels : 1,
       .stencil = p->stencil,
       .pieces = brolly_divisor(pieces),
@@ -119,9 +117,9 @@ static brolly_status_t emit_unfold(brolly_emitter_t* emitter, const problem_t* p
 
 static bool reads_in_place(const brolly_emitter_t* emitter, const problem_t* p) {
   uintptr_t places =
-      (uintptr_t)p->x->data | (uintptr_t)(pixel_stride(p) * brolly_type_size(p->x->type));
+      (uintptr_t)p->x->data | (uintptr_t)(p->pixel_stride * brolly_type_size(p->x->type));
   return brolly_filter_reads_in_place(&p->params->filter, p->params->stencil.rank) &&
-         pixel_stride(p) <= INT32_MAX &&
+         p->pixel_stride <= INT32_MAX &&
          (brolly_emits_for_cpu(emitter) || places % GPU_PIECE_ALIGNMENT == 0);
 }
 
@@ -129,7 +127,7 @@ static brolly_status_t emit_sums(brolly_emitter_t* emitter, const problem_t* p,
                                  brolly_conv_end_t end) {
   const brolly_filter_t* filter = &p->params->filter;
   if (brolly_filter_is_depthwise(filter)) {
-    brolly_depthwise_t depthwise = {{0}, end, p->x->data, p->filter, pixel_stride(p), p->stencil};
+    brolly_depthwise_t depthwise = {{0}, end, p->x->data, p->filter, p->pixel_stride, p->stencil};
     return emit_depthwise(emitter, depthwise, brolly_shape_count(&p->result));
   }
   const brolly_stencil_axis_t* axes = p->stencil.axes;
@@ -148,7 +146,7 @@ static brolly_status_t emit_sums(brolly_emitter_t* emitter, const problem_t* p,
                         .filter_is_constant = p->filter_is_constant};
   if (reads_in_place(emitter, p)) {
     conv.input_pieces = brolly_divisor(filter->inputs / BROLLY_CONV_PIECE);
-    conv.pixel_stride = (int32_t)pixel_stride(p);
+    conv.pixel_stride = (int32_t)p->pixel_stride;
   } else {
     BROLLY_TRY(emit_unfold(emitter, p, &conv));
   }
@@ -183,6 +181,10 @@ static brolly_status_t emit_apart(brolly_emitter_t* emitter, const problem_t* p,
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
   problem_t p;
   BROLLY_TRY(pose(call, &p));
+  brolly_tensor_t x = *p.x;
+  p.x = &x;
+  p.pixel_stride = p.stencil.channels;
+  if (!brolly_is_dense(&x.layout)) BROLLY_TRY(brolly_make_rows(emitter, &x, &p.pixel_stride));
   const brolly_filter_t* filter = &p.params->filter;
   p.filter = call->inputs[BROLLY_CONV_FILTER]->data;
   p.filter_is_constant = call->node->inputs[BROLLY_CONV_FILTER]->packing != NULL;

@@ -1,5 +1,8 @@
 // The strided copy, on which every primitive that rearranges elements falls back.
+#include <string.h>
+
 #include "src/base/checked.h"
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 brolly_status_t brolly_emit_units(brolly_emitter_t* emitter, brolly_copy_t copy, int64_t units) {
@@ -8,19 +11,18 @@ brolly_status_t brolly_emit_units(brolly_emitter_t* emitter, brolly_copy_t copy,
   return brolly_emit_items(emitter, kernel, &copy, sizeof(copy));
 }
 
-brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,
-                                         const int64_t* strides, const brolly_shape_t* shape,
-                                         const brolly_tensor_t* y) {
-  brolly_copy_t copy = {.x = x, .y = y->data};
-  int64_t* merged = copy.strides;
-  for (int axis = shape->rank - 1; axis >= 0; --axis) {
-    brolly_extend(&copy.extent, shape->dims[axis], 1, &merged, &strides[axis]);
+brolly_status_t brolly_emit_layout_copy(brolly_emitter_t* emitter, const void* x,
+                                        const brolly_layout_t* layout, const brolly_tensor_t* y) {
+  brolly_copy_t copy = {.x = x, .y = y->data, .extent = {{y->count}, 1}, .strides = {1}};
+  if (!brolly_is_dense(layout)) {
+    copy.extent = layout->extent;
+    memcpy(copy.strides, layout->strides, sizeof(copy.strides));
   }
 
   // Along a contiguous inner dimension, several elements move as one unit.
   int64_t size = brolly_max(brolly_type_size(y->type), 1);
   copy.unit_bytes = size;
-  if (copy.extent.rank > 0 && copy.strides[0] == 1) {
+  if (copy.strides[0] == 1) {
     int64_t sizes = copy.extent.dims[0] * size;
     for (int axis = 1; axis < copy.extent.rank; ++axis) sizes |= copy.strides[axis] * size;
     copy.unit_bytes = brolly_unit_bytes(emitter, (uintptr_t)x | (uintptr_t)y->data, sizes);
@@ -32,32 +34,42 @@ brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* 
   return brolly_emit_units(emitter, copy, brolly_tensor_bytes(y) / copy.unit_bytes);
 }
 
+brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* x,
+                                         const int64_t* strides, const brolly_shape_t* shape,
+                                         const brolly_tensor_t* y) {
+  brolly_layout_t layout = brolly_layout_from_strides(shape, strides);
+  return brolly_emit_layout_copy(emitter, x, &layout, y);
+}
+
 brolly_status_t brolly_emit_copy(brolly_emitter_t* emitter, const void* x,
                                  const brolly_tensor_t* y) {
-  const int64_t strides[BROLLY_MAX_RANK] = {1};
-  return brolly_emit_strided_copy(emitter, x, strides, &(brolly_shape_t){1, {y->count}}, y);
+  return brolly_emit_layout_copy(emitter, x, &(brolly_layout_t){0}, y);
 }
 
-static void* window_start(const brolly_tensor_t* x, brolly_window_t window) {
-  int64_t inner = brolly_shape_span(&x->shape, window.axis + 1, x->shape.rank);
-  return brolly_offset(x->data, window.first * inner * brolly_type_size(x->type));
+// Returns the window's first element.
+static void* find_window(const brolly_tensor_t* x, const int64_t* strides, brolly_window_t window,
+                         brolly_layout_t* out_layout) {
+  brolly_shape_t shape = x->shape;
+  shape.dims[window.axis] = window.length;
+  *out_layout = brolly_layout_from_strides(&shape, strides);
+  return brolly_offset(x->data, window.first * strides[window.axis] * brolly_type_size(x->type));
 }
 
-bool brolly_view_window(const brolly_tensor_t* x, brolly_window_t window, bool may_have_row_stride,
+bool brolly_view_window(const brolly_tensor_t* x, brolly_window_t window, bool may_be_strided,
                         brolly_tensor_t* y) {
-  int64_t length = x->shape.dims[window.axis];
-  bool is_dense = window.length == length || brolly_shape_span(&x->shape, 0, window.axis) == 1;
-  if (!is_dense && !(may_have_row_stride && window.axis == x->shape.rank - 1)) return false;
-  y->data = window_start(x, window);
-  y->row_stride = is_dense ? 0 : length;
-  return true;
+  int64_t strides[BROLLY_MAX_RANK];
+  if (!brolly_axis_strides(x, strides)) return false;
+  brolly_layout_t layout;
+  void* start = find_window(x, strides, window, &layout);
+  return brolly_view_as(start, layout, may_be_strided, y);
 }
 
 brolly_status_t brolly_emit_window(brolly_emitter_t* emitter, const brolly_tensor_t* x,
                                    brolly_window_t window, const brolly_tensor_t* y) {
+  brolly_tensor_t source = *x;
   int64_t strides[BROLLY_MAX_RANK];
-  brolly_dense_strides(&x->shape, strides);
-  brolly_shape_t shape = x->shape;
-  shape.dims[window.axis] = window.length;
-  return brolly_emit_strided_copy(emitter, window_start(x, window), strides, &shape, y);
+  BROLLY_TRY(brolly_make_strided(emitter, &source, strides));
+  brolly_layout_t layout;
+  void* start = find_window(&source, strides, window, &layout);
+  return brolly_emit_layout_copy(emitter, start, &layout, y);
 }

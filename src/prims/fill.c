@@ -150,7 +150,7 @@ static brolly_status_t infer_range(const brolly_call_t* call) {
 
 static brolly_status_t emit_range(brolly_emitter_t* emitter, const brolly_call_t* call) {
   const brolly_tensor_t* y = call->outputs[0];
-  brolly_range_t range = {.y = y->data, .type = y->type};
+  brolly_ramp_t range = {.y = y->data, .type = y->type};
   if (y->type == BROLLY_TYPE_F32) {
     range.start = host_float(call->inputs[START]);
     range.step = host_float(call->inputs[DELTA]);

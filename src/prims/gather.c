@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "src/base/checked.h"
+#include "src/prims/layout.h"
 #include "src/prims/product_family.h"
 #include "src/prims/simple.h"
 
@@ -19,7 +20,8 @@ static brolly_status_t gathered_shape(const brolly_shape_t* table, int axis,
 }
 
 static brolly_role_t role(const brolly_node_t* node, int slot) {
-  return slot == 1 && node->params.gather.picks_one ? BROLLY_ROLE_HOST : BROLLY_ROLE_DATA;
+  return node->params.gather.picks_one ? brolly_role_strided_then_host(node, slot)
+                                       : BROLLY_ROLE_DATA;
 }
 
 static int gather_axis(const brolly_call_t* call) {
@@ -47,10 +49,9 @@ static brolly_window_t picked_window(const brolly_call_t* call) {
   return (brolly_window_t){axis, index < 0 ? index + call->inputs[0]->shape.dims[axis] : index, 1};
 }
 
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
+static bool view(const brolly_call_t* call, bool may_be_strided) {
   return call->node->params.gather.picks_one &&
-         brolly_view_window(call->inputs[0], picked_window(call), false, call->outputs[0]);
+         brolly_view_window(call->inputs[0], picked_window(call), may_be_strided, call->outputs[0]);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {

@@ -1,6 +1,13 @@
 // Products of two tensors of which neither is a packed weight, by NumPy's rules.
+#include "kernels/args/matmul.h"
+#include "kernels/args/portable.h"
 #include "src/base/checked.h"
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
+#include "src/prims/vector_cpu.h"
+
+// Tiled kernels count rows and columns in 32 bits.
+#define MAX_TILED_EXTENT (1 << 30)
 
 typedef struct operands_t {
   brolly_shape_t a_batch;
@@ -41,12 +48,15 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
-static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
-  operands_t operands;
-  BROLLY_TRY(describe(call, &operands));
+static brolly_status_t emit_plain(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                  operands_t operands) {
+  brolly_tensor_t a = *call->inputs[0];
+  brolly_tensor_t b = *call->inputs[1];
+  BROLLY_TRY(brolly_make_dense(emitter, &a));
+  BROLLY_TRY(brolly_make_dense(emitter, &b));
   const brolly_tensor_t* y = call->outputs[0];
-  brolly_matmul_t matmul = {.a = call->inputs[0]->data,
-                            .b = call->inputs[1]->data,
+  brolly_matmul_t matmul = {.a = a.data,
+                            .b = b.data,
                             .y = y->data,
                             .batches.rank = operands.batch.rank,
                             .m = operands.m,
@@ -73,4 +83,90 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return brolly_emit_items(emitter, kernel, &matmul, sizeof(matmul));
 }
 
-const brolly_primitive_t brolly_primitive_matmul = {.infer = infer, .emit = emit};
+// The summed axis is the last, or else the one before it.
+static brolly_status_t bind_factor(brolly_emitter_t* emitter, brolly_tensor_t x, bool sums_last,
+                                   int batch_rank, brolly_factor_t* out_factor) {
+  int rank = x.shape.rank;
+  int64_t strides[BROLLY_MAX_RANK];
+  if (!brolly_axis_strides(&x, strides) || (strides[rank - 1] != 1 && strides[rank - 2] != 1)) {
+    BROLLY_TRY(brolly_make_dense(emitter, &x));
+    brolly_dense_strides(&x.shape, strides);
+    strides[rank - 1] = 1;
+  }
+  *out_factor = (brolly_factor_t){.data = x.data,
+                                  .line_stride = strides[rank - 1 - sums_last],
+                                  .depth_stride = strides[rank - 2 + sums_last]};
+  for (int back = 0; back < brolly_min(batch_rank, rank - 2); ++back) {
+    out_factor->batch_strides[back] = strides[rank - 3 - back];
+  }
+  return NULL;
+}
+
+typedef struct tiled_kernel_t {
+  brolly_kernel_id_t id;
+  brolly_type_t type;
+  int32_t rows;
+} tiled_kernel_t;
+
+// The first that the device has is taken.
+static const tiled_kernel_t gpu_kernels[] = {
+    {BROLLY_KERNEL_mma_matmul, BROLLY_TYPE_F16, 128},
+    {BROLLY_KERNEL_amd_matmul_f16, BROLLY_TYPE_F16, 64},
+    {BROLLY_KERNEL_amd_matmul_f32, BROLLY_TYPE_F32, 64},
+    {BROLLY_KERNEL_matmul_tiled_f16, BROLLY_TYPE_F16, 64},
+    {BROLLY_KERNEL_matmul_tiled_f32, BROLLY_TYPE_F32, 64},
+};
+
+static brolly_status_t launch_tiled(brolly_emitter_t* emitter, const brolly_tiled_matmul_t* p,
+                                    int64_t batches) {
+  if (brolly_emits_for_cpu(emitter)) {
+    brolly_grid_t grid = {.x = batches * brolly_ceil_div(p->m, BROLLY_MATMUL_CPU_ROWS) *
+                               brolly_ceil_div(p->n, BROLLY_MATMUL_CPU_COLUMNS),
+                          .shared_bytes = sizeof(brolly_matmul_scratch_t)};
+    return brolly_emit(emitter, brolly_vector_kernel(emitter->target, BROLLY_VECTOR_MATMUL), grid,
+                       p, sizeof(*p));
+  }
+  const tiled_kernel_t* kernel = gpu_kernels;
+  while (kernel < gpu_kernels + BROLLY_COUNT_OF(gpu_kernels) - 1 &&
+         (kernel->type != p->type || !brolly_target_has(emitter->target, kernel->id))) {
+    ++kernel;
+  }
+  brolly_grid_t grid = {.x = batches * brolly_ceil_div(p->m, kernel->rows) *
+                             brolly_ceil_div(p->n, BROLLY_MATMUL_GPU_COLUMNS),
+                        .threads = BROLLY_PORTABLE_THREADS};
+  return brolly_emit(emitter, kernel->id, grid, p, sizeof(*p));
+}
+
+// Vectors and tiny matrices would leave a tile almost empty.
+static bool is_worth_tiles(const brolly_call_t* call, const operands_t* operands) {
+  return call->outputs[0]->type != BROLLY_TYPE_BF16 && call->inputs[0]->shape.rank > 1 &&
+         call->inputs[1]->shape.rank > 1 && operands->k >= BROLLY_PIECE &&
+         brolly_max(operands->m, brolly_max(operands->n, operands->k)) > 2L * BROLLY_PIECE &&
+         brolly_max(operands->m, brolly_max(operands->n, operands->k)) <= MAX_TILED_EXTENT;
+}
+
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  operands_t operands;
+  BROLLY_TRY(describe(call, &operands));
+  if (!is_worth_tiles(call, &operands)) return emit_plain(emitter, call, operands);
+  int rank = operands.batch.rank;
+  brolly_tiled_matmul_t matmul = {.y = call->outputs[0]->data,
+                                  .batches.rank = rank,
+                                  .m = (int32_t)operands.m,
+                                  .n = (int32_t)operands.n,
+                                  .k = (int32_t)operands.k,
+                                  .type = call->outputs[0]->type};
+  for (int back = 0; back < rank; ++back) {
+    matmul.batches.dims[back] = operands.batch.dims[rank - 1 - back];
+  }
+  BROLLY_TRY(bind_factor(emitter, *call->inputs[0], true, rank, &matmul.a));
+  BROLLY_TRY(bind_factor(emitter, *call->inputs[1], false, rank, &matmul.b));
+  return launch_tiled(emitter, &matmul, brolly_shape_count(&operands.batch));
+}
+
+static brolly_role_t role(const brolly_node_t* node, int slot) {
+  (void)node, (void)slot;
+  return BROLLY_ROLE_STRIDED;
+}
+
+const brolly_primitive_t brolly_primitive_matmul = {.role = role, .infer = infer, .emit = emit};

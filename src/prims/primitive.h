@@ -5,14 +5,20 @@
 #include "src/graph/graph.h"
 #include "src/prims/launch_list.h"
 
+// Where a tensor's elements lie, in their row-major order: dimensions that need not be the tensor's
+// own axes, innermost first, with strides in elements. All zero for a dense tensor or an empty one.
+typedef struct brolly_layout_t {
+  brolly_extent_t extent;
+  int64_t strides[BROLLY_MAX_RANK];
+} brolly_layout_t;
+
 // A value during a run.
 typedef struct brolly_tensor_t {
   void* data;
   int64_t count;
-  // Elements from one row of the last axis to the next; 0 if the tensor is dense.
-  int64_t row_stride;
   brolly_type_t type;
   brolly_shape_t shape;
+  brolly_layout_t layout;
 } brolly_tensor_t;
 
 // A node during a run.
@@ -25,7 +31,7 @@ typedef struct brolly_call_t {
 
 typedef enum brolly_role_t {
   BROLLY_ROLE_DATA,       // dense, and where the node runs
-  BROLLY_ROLE_ROWS,       // likewise, but it may have a row stride
+  BROLLY_ROLE_STRIDED,    // likewise, but it may have any layout
   BROLLY_ROLE_HOST,       // read on the host, by any of the functions below
   BROLLY_ROLE_HOST_SIZE,  // read on the host, by `infer` alone
   BROLLY_ROLE_SHAPE,      // never read
@@ -39,10 +45,13 @@ typedef struct brolly_primitive_t {
   brolly_status_t (*infer)(const brolly_call_t* call);
 
   // Optional. Points the output into an input in place of a launch, if these shapes allow that.
-  bool (*view)(const brolly_call_t* call, bool may_have_row_stride);
+  bool (*view)(const brolly_call_t* call, bool may_be_strided);
 
   // Called unless every output is empty.
   brolly_status_t (*emit)(brolly_emitter_t* emitter, const brolly_call_t* call);
+
+  // Optional. Gives the first output, whose readers take any layout, one that is not dense.
+  void (*arrange)(const brolly_call_t* call);
 
   // Whether it may take part in shape arithmetic: it needs no scratch memory and no weight.
   bool runs_on_host;

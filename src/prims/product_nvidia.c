@@ -4,6 +4,7 @@
 #include "kernels/args/nvidia.h"
 #include "src/base/checked.h"
 #include "src/prims/product_family.h"
+#include "src/prims/slab_nvidia.h"
 #include "src/prims/steps_portable.h"
 
 enum {
@@ -229,6 +230,9 @@ static brolly_status_t emit_panels(brolly_emitter_t* emitter, const brolly_produ
   BROLLY_TRY(brolly_emit_product_norm(emitter, &arguments.product));
   arguments.panels = (int32_t)brolly_ceil_div(arguments.layout.tiles, BROLLY_PANEL_TILES);
   panel_plan_t plan = plan_panels(target, &arguments);
+  if (brolly_slab_cycles(target, product) < plan.cycles) {
+    return brolly_emit_slabs(emitter, &arguments.product, arguments.layout);
+  }
   if (!plan.kernel) return brolly_error(BROLLY_INTERNAL, "no product kernel for this device");
   int64_t token_runs = brolly_ceil_div(product->m, plan.kernel->tokens);
   if (token_runs > INT32_MAX / 2 / arguments.panels / plan.splits) {

@@ -1,4 +1,5 @@
 // The same elements under another shape: a view, unless the result is an output of the graph.
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 static brolly_status_t infer_reshape(const brolly_tensor_t* x, const brolly_tensor_t* request,
@@ -92,15 +93,15 @@ static brolly_status_t infer(const brolly_call_t* call) {
   }
 }
 
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
-  call->outputs[0]->data = call->inputs[0]->data;
-  return true;
+static bool view(const brolly_call_t* call, bool may_be_strided) {
+  const brolly_tensor_t* x = call->inputs[0];
+  return brolly_view_as(x->data, x->layout, may_be_strided, call->outputs[0]);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
-  return brolly_emit_copy(emitter, call->inputs[0]->data, call->outputs[0]);
+  return brolly_emit_layout_copy(emitter, call->inputs[0]->data, &call->inputs[0]->layout,
+                                 call->outputs[0]);
 }
 
-const brolly_primitive_t brolly_primitive_reshape = {brolly_role_rest_on_host, infer, view, emit,
-                                                     .runs_on_host = true};
+const brolly_primitive_t brolly_primitive_reshape = {brolly_role_strided_then_host, infer, view,
+                                                     emit, .runs_on_host = true};

@@ -12,20 +12,25 @@ static brolly_status_t describe(const brolly_call_t* call, brolly_rotary_t* rota
     return brolly_error(BROLLY_INVALID_ARGUMENT,
                         "the input has shape %s, but must have 3 or 4 axes", BROLLY_SHAPE_TEXT(x));
   }
-  if (table->rank != 2 || table->dims[0] == 0 || table->dims[1] == 0) {
-    return brolly_error(BROLLY_INVALID_ARGUMENT, "cos_cache has shape %s, but must be a matrix",
-                        BROLLY_SHAPE_TEXT(table));
+  rotary->tokens = x->dims[x->rank - 2];
+  bool fits = positions ? table->rank == 2 && table->dims[0] > 0
+                        : table->rank == 3 && table->dims[1] == rotary->tokens &&
+                              (table->dims[0] == 1 || table->dims[0] == x->dims[0]);
+  if (!fits || brolly_shape_last(table) == 0) {
+    return brolly_error(BROLLY_INVALID_ARGUMENT, "cos_cache has shape %s, but must be %s",
+                        BROLLY_SHAPE_TEXT(table),
+                        positions ? "a matrix" : "[batch, tokens, pairs]");
   }
   BROLLY_TRY(brolly_expect_shape(call->inputs[BROLLY_ROTARY_SIN], "sin_cache", *table));
-  rotary->table_rows = table->dims[0];
-  rotary->width = 2 * table->dims[1];
-  rotary->tokens = x->dims[x->rank - 2];
+  rotary->table_rows = brolly_shape_span(table, 0, table->rank - 1);
+  rotary->width = 2 * brolly_shape_last(table);
   if (rotary->heads_first) {
     rotary->heads = x->dims[1];
     rotary->head_size = x->dims[3];
   } else {
     rotary->heads = params->width ? params->heads : x->dims[2] / rotary->width;
-    rotary->head_size = params->width ? x->dims[2] / params->heads : rotary->width;
+    rotary->head_size =
+        params->width ? x->dims[2] / (params->heads ? params->heads : 1) : rotary->width;
   }
   if ((!rotary->heads_first && rotary->heads * rotary->head_size != x->dims[2]) ||
       rotary->width > rotary->head_size ||
@@ -36,7 +41,7 @@ static brolly_status_t describe(const brolly_call_t* call, brolly_rotary_t* rota
                         BROLLY_SHAPE_TEXT(x), BROLLY_SHAPE_TEXT(table), params->heads,
                         params->width);
   }
-  rotary->positions_count_up = positions->count == 1 && positions->shape.rank < 2;
+  rotary->positions_count_up = positions && positions->count == 1 && positions->shape.rank < 2;
   if (rotary->positions_count_up) return NULL;
   return brolly_expect_shape(positions, "position_ids",
                              (brolly_shape_t){2, {x->dims[0], rotary->tokens}});
@@ -52,7 +57,7 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   brolly_rotary_t rotary;
   BROLLY_TRY(describe(call, &rotary));
   rotary.x = call->inputs[BROLLY_ROTARY_X]->data;
-  rotary.positions = call->inputs[BROLLY_ROTARY_POSITIONS]->data;
+  rotary.positions = brolly_input_data(call, BROLLY_ROTARY_POSITIONS);
   rotary.cos = call->inputs[BROLLY_ROTARY_COS]->data;
   rotary.sin = call->inputs[BROLLY_ROTARY_SIN]->data;
   rotary.y = call->outputs[0]->data;

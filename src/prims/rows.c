@@ -1,8 +1,11 @@
 // Primitives that work along an axis and keep the shape: softmax, layer norm and running sums.
+#include "src/base/checked.h"
 #include "src/prims/simple.h"
 
 enum { WEIGHT = 1, BIAS };
 enum { MEANS = 1, FACTORS };
+// Keeps a grid of a wave for each row within every device's limits.
+enum { MAX_HELD_ROWS = 1 << 25 };
 
 // The width and stride of the rows along `axis`, or along all the axes from it on.
 static brolly_rows_t find_rows(const brolly_call_t* call, int64_t axis, bool joins_axes) {
@@ -14,6 +17,20 @@ static brolly_rows_t find_rows(const brolly_call_t* call, int64_t axis, bool joi
                          .width = brolly_shape_span(&x->shape, first, end),
                          .stride = brolly_shape_span(&x->shape, end, x->shape.rank),
                          .type = x->type};
+}
+
+static bool fits_a_wave(const brolly_emitter_t* emitter, const brolly_rows_t* rows, int64_t count) {
+  return !brolly_emits_for_cpu(emitter) && rows->type != BROLLY_TYPE_BF16 && rows->stride == 1 &&
+         rows->width <= BROLLY_HELD_ROW_WIDTH && count <= MAX_HELD_ROWS;
+}
+
+static brolly_status_t emit_held(brolly_emitter_t* emitter, brolly_kernel_id_t for_f16,
+                                 brolly_kernel_id_t for_f32, brolly_rows_t rows, int64_t count) {
+  rows.work = (brolly_work_t){count, BROLLY_HELD_ROW_THREADS / emitter->target->wave_size};
+  brolly_grid_t grid = {.x = brolly_ceil_div(count, rows.work.per_block),
+                        .threads = BROLLY_HELD_ROW_THREADS};
+  return brolly_emit(emitter, rows.type == BROLLY_TYPE_F16 ? for_f16 : for_f32, grid, &rows,
+                     sizeof(rows));
 }
 
 static brolly_status_t infer_along(const brolly_call_t* call, int64_t axis) {
@@ -30,9 +47,14 @@ static brolly_status_t emit_softmax(brolly_emitter_t* emitter, const brolly_call
   const brolly_rows_params_t* params = &call->node->params.rows;
   brolly_rows_t rows = find_rows(call, params->axis, params->joins_axes);
   rows.is_log = params->is_log;
-  brolly_item_kernel_t kernel = brolly_row_kernel(
-      emitter, BROLLY_KERNEL_cpu_softmax, BROLLY_KERNEL_softmax_by_wave,
-      BROLLY_KERNEL_softmax_by_block, call->inputs[0]->count / rows.width, rows.width);
+  int64_t count = call->inputs[0]->count / rows.width;
+  if (fits_a_wave(emitter, &rows, count) && !rows.is_log) {
+    return emit_held(emitter, BROLLY_KERNEL_softmax_held_f16, BROLLY_KERNEL_softmax_held_f32, rows,
+                     count);
+  }
+  brolly_item_kernel_t kernel =
+      brolly_row_kernel(emitter, BROLLY_KERNEL_cpu_softmax, BROLLY_KERNEL_softmax_by_wave,
+                        BROLLY_KERNEL_softmax_by_block, count, rows.width);
   // Neighbouring threads then read neighbouring elements.
   if (rows.stride > 1 && kernel.gpu == BROLLY_KERNEL_softmax_by_wave) {
     kernel.gpu = BROLLY_KERNEL_softmax_by_thread;
@@ -57,6 +79,10 @@ static brolly_status_t infer_layer_norm(const brolly_call_t* call) {
   return brolly_expect_shape(call->inputs[BIAS], "the bias", row);
 }
 
+static bool is_constant_or_absent(const brolly_value_t* value) {
+  return !value || value->is_constant;
+}
+
 static brolly_status_t emit_layer_norm(brolly_emitter_t* emitter, const brolly_call_t* call) {
   const brolly_rows_params_t* params = &call->node->params.rows;
   brolly_rows_t rows = find_rows(call, params->axis, true);
@@ -66,9 +92,18 @@ static brolly_status_t emit_layer_norm(brolly_emitter_t* emitter, const brolly_c
   rows.factors = call->outputs[FACTORS]->data;
   rows.is_centred = params->is_centred;
   rows.epsilon = params->epsilon;
+  int64_t count = call->outputs[MEANS]->count;
+  uintptr_t addresses =
+      (uintptr_t)rows.x | (uintptr_t)rows.y | (uintptr_t)rows.weight | (uintptr_t)rows.bias;
+  if (fits_a_wave(emitter, &rows, count) && rows.width % BROLLY_GPU_LANES == 0 &&
+      addresses % 16 == 0 && is_constant_or_absent(call->node->inputs[WEIGHT]) &&
+      is_constant_or_absent(call->node->inputs[BIAS])) {
+    return emit_held(emitter, BROLLY_KERNEL_layer_norm_held_f16, BROLLY_KERNEL_layer_norm_held_f32,
+                     rows, count);
+  }
   brolly_item_kernel_t kernel =
       brolly_row_kernel(emitter, BROLLY_KERNEL_cpu_layer_norm, BROLLY_KERNEL_layer_norm_by_wave,
-                        BROLLY_KERNEL_layer_norm_by_block, call->outputs[MEANS]->count, rows.width);
+                        BROLLY_KERNEL_layer_norm_by_block, count, rows.width);
   return brolly_emit_items(emitter, kernel, &rows, sizeof(rows));
 }
 

@@ -16,8 +16,8 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
+static bool view(const brolly_call_t* call, bool may_be_strided) {
+  (void)may_be_strided;
   call->outputs[0]->data = chosen(call)->data;
   return true;
 }

@@ -89,14 +89,14 @@ brolly_status_t brolly_emit_strided_copy(brolly_emitter_t* emitter, const void* 
 brolly_status_t brolly_emit_copy(brolly_emitter_t* emitter, const void* x,
                                  const brolly_tensor_t* y);
 
-// Indices [first, first + length) along one axis of a dense tensor.
+// Indices [first, first + length) along one axis of a tensor.
 typedef struct brolly_window_t {
   int axis;
   int64_t first;
   int64_t length;
 } brolly_window_t;
 
-bool brolly_view_window(const brolly_tensor_t* x, brolly_window_t window, bool may_have_row_stride,
+bool brolly_view_window(const brolly_tensor_t* x, brolly_window_t window, bool may_be_strided,
                         brolly_tensor_t* y);
 brolly_status_t brolly_emit_window(brolly_emitter_t* emitter, const brolly_tensor_t* x,
                                    brolly_window_t window, const brolly_tensor_t* y);

@@ -1,5 +1,6 @@
 // Results that a strided copy makes from one tensor or several: Slice, Expand, Tile and Concat.
 #include "src/base/checked.h"
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 // Where the elements of the result lie in the input.
@@ -78,17 +79,12 @@ static void* first_selected(const brolly_tensor_t* x, const selection_t* selecti
   return brolly_offset(x->data, selection->offset * brolly_type_size(x->type));
 }
 
-static bool view_selection(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
+static bool view_selection(const brolly_call_t* call, bool may_be_strided) {
   selection_t selection;
   brolly_status_free(select_elements(call, &selection));
-  int64_t dense[BROLLY_MAX_RANK];
-  brolly_dense_strides(&selection.shape, dense);
-  for (int axis = 0; axis < selection.shape.rank; ++axis) {
-    if (selection.shape.dims[axis] > 1 && selection.strides[axis] != dense[axis]) return false;
-  }
-  call->outputs[0]->data = first_selected(call->inputs[0], &selection);
-  return true;
+  return brolly_view_as(first_selected(call->inputs[0], &selection),
+                        brolly_layout_from_strides(&selection.shape, selection.strides),
+                        may_be_strided, call->outputs[0]);
 }
 
 static brolly_status_t emit_selection(brolly_emitter_t* emitter, const brolly_call_t* call) {

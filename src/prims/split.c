@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "src/base/checked.h"
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 static brolly_status_t find_window(const brolly_call_t* call, brolly_window_t* window) {
@@ -45,10 +46,10 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
+static bool view(const brolly_call_t* call, bool may_be_strided) {
   brolly_window_t window;
   brolly_status_free(find_window(call, &window));
-  return brolly_view_window(call->inputs[0], window, may_have_row_stride, call->outputs[0]);
+  return brolly_view_window(call->inputs[0], window, may_be_strided, call->outputs[0]);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
@@ -57,5 +58,5 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return brolly_emit_window(emitter, call->inputs[0], window, call->outputs[0]);
 }
 
-const brolly_primitive_t brolly_primitive_split = {brolly_role_rest_on_host, infer, view, emit,
+const brolly_primitive_t brolly_primitive_split = {brolly_role_strided_then_host, infer, view, emit,
                                                    .runs_on_host = true};

@@ -1,4 +1,5 @@
 // A permutation of the axes.
+#include "src/prims/layout.h"
 #include "src/prims/simple.h"
 
 static int source_axis(const brolly_call_t* call, int axis) {
@@ -20,27 +21,31 @@ static brolly_status_t infer(const brolly_call_t* call) {
   return NULL;
 }
 
-// No element moves if the axes longer than one keep their order.
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
-  brolly_tensor_t* y = call->outputs[0];
-  for (int axis = 0, previous = -1; axis < y->shape.rank; ++axis) {
-    if (y->shape.dims[axis] == 1) continue;
-    if (source_axis(call, axis) < previous) return false;
-    previous = source_axis(call, axis);
+static bool permute(const brolly_call_t* call, brolly_layout_t* out_layout) {
+  int32_t sources[BROLLY_MAX_RANK] = {0};
+  for (int axis = 0; axis < call->inputs[0]->shape.rank; ++axis) {
+    sources[axis] = source_axis(call, axis);
   }
-  y->data = call->inputs[0]->data;
-  return true;
+  return brolly_permute_layout(call->inputs[0], sources, out_layout);
+}
+
+static bool view(const brolly_call_t* call, bool may_be_strided) {
+  brolly_layout_t layout;
+  return permute(call, &layout) &&
+         brolly_view_as(call->inputs[0]->data, layout, may_be_strided, call->outputs[0]);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  brolly_tensor_t x = *call->inputs[0];
   const brolly_tensor_t* y = call->outputs[0];
-  int64_t dense[BROLLY_MAX_RANK];
+  brolly_layout_t layout;
+  if (permute(call, &layout)) return brolly_emit_layout_copy(emitter, x.data, &layout, y);
+  int64_t own[BROLLY_MAX_RANK];
   int64_t strides[BROLLY_MAX_RANK];
-  brolly_dense_strides(&call->inputs[0]->shape, dense);
-  for (int axis = 0; axis < y->shape.rank; ++axis) strides[axis] = dense[source_axis(call, axis)];
-  return brolly_emit_strided_copy(emitter, call->inputs[0]->data, strides, &y->shape, y);
+  BROLLY_TRY(brolly_make_strided(emitter, &x, own));
+  for (int axis = 0; axis < y->shape.rank; ++axis) strides[axis] = own[source_axis(call, axis)];
+  return brolly_emit_strided_copy(emitter, x.data, strides, &y->shape, y);
 }
 
-const brolly_primitive_t brolly_primitive_transpose = {
-    .infer = infer, .view = view, .emit = emit, .runs_on_host = true};
+const brolly_primitive_t brolly_primitive_transpose = {brolly_role_strided_then_host, infer, view,
+                                                       emit, .runs_on_host = true};

@@ -50,7 +50,8 @@ def read_kernels(assembly: str) -> Iterator[Kernel]:
 def intended_instructions(chip: str, name: str) -> list[str]:
     if not name.startswith("amd_"):
         return []
-    uses_matrices = "tiled" in name and not chip.startswith("gfx10")
+    is_tiled = any(word in name for word in ("tiled", "conv", "matmul", "dot_attention"))
+    uses_matrices = is_tiled and not chip.startswith("gfx10")
     return [WIDE_LOAD, MATRIX if uses_matrices else DOT]
 
 

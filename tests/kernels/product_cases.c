@@ -37,6 +37,10 @@ static void add_row_counts(const walk_t* walk) {
   add(walk, 32, 130, 72, 128, MLP_FLAGS);
   if (walk->bits == 4) add(walk, 16, 3100, 3, 16, PRODUCT_RESIDUAL);
   add(walk, 32, 300, 40, 64, PRODUCT_NORM | PRODUCT_BIAS);
+  // On the fake's four multiprocessors, these take each size of slab.
+  for (int m = 45; !walk->bits && walk->type == F16 && m < 112; m += 16) {
+    add(walk, 32, m, 250, 328, PRODUCT_BIAS | PRODUCT_RESIDUAL);
+  }
 }
 
 static void add_blocks(const walk_t* walk) {
@@ -93,6 +97,15 @@ static void add_lookups(const walk_t* walk) {
   add(walk, 32, 4, 40, 64, PRODUCT_LOOKUP | PRODUCT_BAD_INDEX);
 }
 
+// BERT-base and ViT-B/16 at a batch of one.
+static void add_encoders(const walk_t* walk) {
+  for (int m = 128; m <= 197; m += 69) {
+    add(walk, 0, m, 2304, 768, PRODUCT_BIAS);
+    add(walk, 0, m, 3072, 768, PRODUCT_BIAS | PRODUCT_GELU);
+    add(walk, 0, m, 768, 3072, PRODUCT_BIAS | PRODUCT_RESIDUAL);
+  }
+}
+
 // The projections of SmolLM2-135M, Llama 1B and 8B, Qwen2.5-7B and Gemma 3 4B.
 static void add_models(const walk_t* walk) {
   static const struct {
@@ -119,7 +132,10 @@ static void add_models(const walk_t* walk) {
       add(walk, 32, row_counts[r], shapes[s].n, shapes[s].k, shapes[s].flags);
     }
   }
-  if (!walk->bits) return;
+  if (!walk->bits) {
+    add_encoders(walk);
+    return;
+  }
   add(walk, 128, 1, 4096, 4096, PRODUCT_ZERO_POINTS);
   add(walk, 128, 777, 4096, 4096, PRODUCT_ZERO_POINTS);
   add(walk, 32, 515, 1152, 4304, PRODUCT_ZERO_POINTS | PRODUCT_MISALIGNED);

@@ -7,10 +7,12 @@ from support import reference
 from support.compare import assert_close
 
 MICROSOFT_OPERATORS = {
+    "EmbedLayerNormalization",
     "FastGelu",
     "GatherBlockQuantized",
     "GroupQueryAttention",
     "MatMulNBits",
+    "MultiHeadAttention",
     "RotaryEmbedding",
     "SkipSimplifiedLayerNormalization",
 }

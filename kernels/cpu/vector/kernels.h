@@ -5,6 +5,8 @@
 #include "kernels/cpu/vector/attend.h"
 #include "kernels/cpu/vector/cache_append.h"
 #include "kernels/cpu/vector/conv.h"
+#include "kernels/cpu/vector/dot_attention.h"
+#include "kernels/cpu/vector/matmul.h"
 #include "kernels/cpu/vector/product_stream.h"
 #include "kernels/cpu/vector/product_tiles.h"
 

@@ -23,8 +23,19 @@ INLINE ints_t load_zero_points(const brolly_weight_format_t* format, const broll
   return (ints_t){0} + (1 << (format->bits - 1));
 }
 
+// By the formula of error_tail in kernels/simple/functions.h.
+INLINE floats_t gelu_erf(floats_t v) {
+  floats_t t = 1 / (1 + 0.231641888F * maximum(-v, v));
+  floats_t series =
+      0.127414796F +
+      t * (-0.142248368F + t * (0.710706871F + t * (-0.726576014F + t * 0.530702715F)));
+  floats_t tail = t * series * exponential(-0.5F * v * v);
+  return v * choose(v < 0, tail, 1 - tail);
+}
+
 INLINE floats_t activate(brolly_activation_t activation, floats_t v) {
   if (activation == BROLLY_ACTIVATION_NONE) return v;
+  if (activation == BROLLY_ACTIVATION_GELU) return gelu_erf(v);
   // (1 + tanh u) / 2 is the sigmoid of 2u.
   floats_t gate =
       activation == BROLLY_ACTIVATION_SILU ? v : 1.59576912F * v * (1 + 0.044715F * v * v);

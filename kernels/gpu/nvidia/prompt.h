@@ -137,6 +137,45 @@ DEVICE uint4 pack_weights(const float4* weights, int step) {
   return operand;
 }
 
+// The two products with mma.sync, from rows in shared memory.
+template <int D, int TILES, int KEY_TILES>
+DEVICE void score_keys(unsigned char* queries, unsigned char* keys,
+                       float4 (&scores)[TILES][KEY_TILES]) {
+  int lane = lane_index();
+  UNROLL for (int step = 0; step < D / 16; step++) {
+    uint4 q[TILES];
+    UNROLL for (int t = 0; t < TILES; t++) {
+      q[t] = load_matrices(
+          row_vector<D>(queries, lane % 16, lane / 16, (wave_index() * TILES + t) * 16, step * 2));
+    }
+    UNROLL for (int i = 0; i < KEY_TILES; i += 2) {
+      uint4 k = load_matrices(
+          row_vector<D>(keys, lane / 16 * 8 + lane % 8, lane / 8 % 2, i * 8, step * 2));
+      UNROLL for (int t = 0; t < TILES; t++) {
+        scores[t][i] = multiply_tiles(q[t], k[0], k[1], scores[t][i]);
+        scores[t][i + 1] = multiply_tiles(q[t], k[2], k[3], scores[t][i + 1]);
+      }
+    }
+  }
+}
+
+template <int D, int TILES, int KEY_TILES>
+DEVICE void add_values(const float4 (&weights)[TILES][KEY_TILES], unsigned char* values,
+                       running_t<D, TILES>& running) {
+  UNROLL for (int step = 0; step < KEY_TILES / 2; step++) {
+    uint4 w[TILES];
+    UNROLL for (int t = 0; t < TILES; t++) w[t] = pack_weights(weights[t], step);
+    UNROLL for (int i = 0; i < D / 8; i += 2) {
+      uint4 v = load_matrices_transposed(
+          row_vector<D>(values, lane_index() % 16, lane_index() / 16, step * 16, i));
+      UNROLL for (int t = 0; t < TILES; t++) {
+        running.sums[t][i] = multiply_tiles(w[t], v[0], v[1], running.sums[t][i]);
+        running.sums[t][i + 1] = multiply_tiles(w[t], v[2], v[3], running.sums[t][i + 1]);
+      }
+    }
+  }
+}
+
 template <int D, int TILES>
 DEVICE void store_rows(const brolly_attention_t& a, const rows_t& rows,
                        const running_t<D, TILES>& running) {

@@ -51,7 +51,7 @@ struct SplitAttention {
                                      int piece) const {
     int64_t first = cache_offset(a, at.sequence, kv_head) + (int64_t)first_key * a.head_size;
     return load_head_piece<ALIGNED>((const T*)cache + first, min(slot, end - 1 - first_key),
-                                    a.head_size, piece * PIECE);
+                                    a.head_size, a.head_size, piece * PIECE);
   }
 
   // Only the block whose split has the new key appends it, and only that block reads it.
@@ -116,7 +116,7 @@ struct SplitAttention {
       float value = NEGATIVE_INFINITY;
       if (head < heads.count && first_key + slot < end) {
         value = state.scores[head][slot] * a.scale;
-        if (a.softcap != 0) value = cap_score(a, value);
+        if (a.softcap != 0) value = cap_score(a.softcap, value);
         if (a.bias) {
           value +=
               (float)bias_row<T>(a, at.sequence, heads.first + head, at.token)[first_key + slot];

@@ -1,9 +1,11 @@
 // Attention for many tokens: the scores of a tile of keys live in registers only.
 //
-// A block takes the queries of consecutive tokens and of all the heads that share a key head, so
-// they share each tile. Queries are the right side of both products, which leaves each lane with
-// eight keys, or eight output channels, of one query. A head wider than a tile is scored in steps,
-// and block y picks the channels of the output.
+// Queries are the right side of both products, which leaves each lane with eight keys, or eight
+// output channels, of one query. A head wider than a tile is scored in steps, and block y picks the
+// channels of the output.
+//
+// A Problem says where a query and its output lie, adjusts its scores, and gives the factor that
+// finishes its softmax. CacheProblem is the one for decoders.
 #ifndef BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_TILED_H_
 #define BROLLY_KERNELS_GPU_PORTABLE_ATTENTION_TILED_H_
 
@@ -11,11 +13,26 @@
 #include "kernels/gpu/portable/softmax.h"
 #include "kernels/gpu/portable/tiles.h"
 
-template <typename Matrix, int KEYS, bool ALIGNED>
+struct TiledQuery {
+  int token;
+  int head;
+  float maximum;
+  float total;  // of this lane's keys
+};
+
+// The keys or the values of one head.
+template <typename T>
+struct HeadRows {
+  const T* rows;
+  int pitch;
+  int size;
+};
+
+template <typename Matrix, int KEYS, int CHANNELS, bool ALIGNED, typename Problem>
 struct TiledAttention {
   using T = typename Matrix::Element;
   using Right = typename Matrix::Right;
-  static constexpr int CHANNELS = BROLLY_TILE_CHANNELS;
+  using Query = TiledQuery;
   static constexpr int ROW_PIECES = CHANNELS / PIECE;
   static constexpr int RIGHTS = BROLLY_TILE_QUERIES / WAVES / RIGHT_ROWS;
   static constexpr int KEY_SPANS = KEYS / SPAN;
@@ -26,19 +43,9 @@ struct TiledAttention {
   // fp16, and gfx90a's matrix instructions take those for zero.
   static constexpr int WEIGHT_EXPONENT = 14;
 
-  struct Query {
-    int token;
-    int head;
-    float maximum;
-    float total;  // of this lane's keys
-  };
-
-  const brolly_attention_t& a;
-  const T* query_rows;
-  const T* keys;
-  const T* values;
-  int sequence;
-  int past;
+  Problem problem;
+  HeadRows<T> keys;
+  HeadRows<T> values;
   int end;  // of the keys that any query of the block sees
   Query queries[RIGHTS];
   float8 sums[CHANNEL_SPANS][RIGHTS];
@@ -59,16 +66,10 @@ struct TiledAttention {
     return {(T*)pieces};
   }
 
-  // In the queries and in the output.
-  DEVICE_METHOD int64_t offset(const Query& query) const {
-    return (int64_t)(sequence * a.tokens + query.token) * (a.heads * a.head_size) +
-           query.head * a.head_size;
-  }
-
   // Slots past the end may hold NaN, so they repeat the last live one and are masked.
-  DEVICE_METHOD Piece<T> load_cached(const T* cache, int first_key, int slot, int channel) const {
-    return load_head_piece<ALIGNED>(cache + (int64_t)first_key * a.head_size,
-                                    min(slot, end - 1 - first_key), a.head_size, channel);
+  DEVICE_METHOD Piece<T> load_cached(HeadRows<T> x, int first_key, int slot, int channel) const {
+    return load_head_piece<ALIGNED>(x.rows + (int64_t)first_key * x.pitch,
+                                    min(slot, end - 1 - first_key), x.pitch, x.size, channel);
   }
 
   DEVICE_METHOD void load_keys(int first_key, int first_channel, Piece<T> (&loads)[LOADS]) const {
@@ -111,22 +112,13 @@ struct TiledAttention {
     }
   }
 
-  DEVICE void stage_values(const Piece<T> (&loads)[LOADS]) {
-    UNROLL for (int channel = 0; channel < PIECE; ++channel) {
-      Vector<T, LOADS> across;
-      UNROLL for (int i = 0; i < LOADS; ++i) across[i] = loads[i][channel];
-      T* piece = value_tile().at(value_channel() + channel, value_key() / PIECE);
-      *(Vector<T, LOADS>*)(piece + value_key() % PIECE) = across;
-    }
-  }
-
   DEVICE_METHOD void load_queries(int channel, Right (&rights)[RIGHTS]) const {
     UNROLL for (int i = 0; i < RIGHTS; ++i) {
       rights[i] = Matrix::right([&](int piece) INLINED {
         int at = channel + piece * PIECE;
         Piece<T> loaded =
-            load_head_piece<ALIGNED>(query_rows + offset(queries[i]), 0, a.head_size, at);
-        return at < a.head_size ? loaded : 0;
+            load_head_piece<ALIGNED>(problem.query_row(queries[i]), 0, 0, keys.size, at);
+        return at < keys.size ? loaded : 0;
       });
     }
   }
@@ -140,33 +132,12 @@ struct TiledAttention {
 
   // Scores the key tile that starts at `channel`, reading the queries from memory.
   DEVICE_METHOD void score_unheld(int channel, float8 (&scores)[KEY_SPANS][RIGHTS]) const {
-    int columns = min(a.head_size - channel, CHANNELS);
+    int columns = min(keys.size - channel, CHANNELS);
     NO_UNROLL for (int column = 0; column < columns; column += Matrix::DEPTH) {
       Right rights[RIGHTS];
       load_queries(channel + column, rights);
       score(column, rights, scores);
     }
-  }
-
-  DEVICE_METHOD float8 adjust(const Query& query, int key, float8 scores) const {
-    scores *= a.scale;
-    if (a.softcap != 0) {
-      NO_UNROLL for (int i = 0; i < PIECE; ++i) {
-        scores[0] = cap_score(a, scores[0]);
-        scores = scores.s12345670;
-      }
-    }
-    if (a.bias) {
-      scores += load_floats(bias_row<T>(a, sequence, query.head, query.token) + key, end - key);
-    }
-    int last = past + query.token - key;
-    int first = first_visible(a, past + query.token) - key;
-    if (first > 0 || last < PIECE - 1) {
-      UNROLL for (int i = 0; i < PIECE; ++i) {
-        if (i < first || i > last) scores[i] = NEGATIVE_INFINITY;
-      }
-    }
-    return scores;
   }
 
   // Replaces the scores by their weights, and rescales what earlier tiles gave.
@@ -176,7 +147,7 @@ struct TiledAttention {
       float highest = query.maximum;
       UNROLL for (int span = 0; span < KEY_SPANS; ++span) {
         float8& piece = scores[span][right];
-        piece = adjust(query, first_key + span * SPAN + lane_piece() * PIECE, piece);
+        piece = problem.adjust(query, first_key + span * SPAN + lane_piece() * PIECE, end, piece);
         UNROLL for (int i = 0; i < PIECE; ++i) highest = __builtin_fmaxf(highest, piece[i]);
       }
       UNROLL for (int mask = RIGHT_ROWS; mask < WAVE_SIZE; mask *= 2) {
@@ -204,7 +175,7 @@ struct TiledAttention {
           rights[i] = Matrix::right_from_sums(weights[key_span][i], column);
         }
         UNROLL for (int span = 0; span < CHANNEL_SPANS; ++span) {
-          if (span && block_y() * CHANNELS + span * SPAN >= a.head_size) continue;
+          if (span && block_y() * CHANNELS + span * SPAN >= values.size) continue;
           Matrix::multiply(value_tile(), span * SPAN, key_span * SPAN + column, rights, sums[span]);
         }
       });
@@ -220,10 +191,10 @@ struct TiledAttention {
       }
       if (query_index(right) >= count) continue;
       constexpr float LOWER = 1.0f / (1 << WEIGHT_EXPONENT);
-      float factor = LOWER * output_factor<T>(a, query.head, query.maximum, total * LOWER);
+      float factor = LOWER * problem.factor(query, total * LOWER);
       UNROLL for (int span = 0; span < CHANNEL_SPANS; ++span) {
         int channel = block_y() * CHANNELS + span * SPAN + lane_piece() * PIECE;
-        store_floats((T*)a.output + offset(query) + channel, a.head_size - channel,
+        store_floats(problem.output_row(query) + channel, values.size - channel,
                      sums[span][right] * factor);
       }
     }
@@ -236,23 +207,22 @@ struct TiledAttention {
     constexpr int HELD = Matrix::IS_ONE_INSTRUCTION ? CHANNELS / Matrix::DEPTH : 0;
     Right held[HELD ? HELD : 1][RIGHTS];
     UNROLL for (int i = 0; i < HELD; ++i) load_queries(i * Matrix::DEPTH, held[i]);
-    Piece<T> loads[LOADS];
-    load_keys(start, 0, loads);
+    Piece<T> loads[LOADS] = {};
+    if (start < end) load_keys(start, 0, loads);
     NO_UNROLL for (int first_key = start; first_key < end; first_key += KEYS) {
       float8 scores[KEY_SPANS][RIGHTS] = {};
       stage_keys(loads);
       block_barrier();
       load_values(first_key, loads);
       UNROLL for (int i = 0; i < HELD; ++i) {
-        if (i == 0 || i * Matrix::DEPTH < a.head_size) score(i * Matrix::DEPTH, held[i], scores);
+        if (i == 0 || i * Matrix::DEPTH < keys.size) score(i * Matrix::DEPTH, held[i], scores);
       }
-      NO_UNROLL for (int channel = HELD ? CHANNELS : 0; channel < a.head_size;
-                     channel += CHANNELS) {
+      NO_UNROLL for (int channel = HELD ? CHANNELS : 0; channel < keys.size; channel += CHANNELS) {
         if (channel) refill_keys(first_key, channel);
         score_unheld(channel, scores);
       }
       weigh(first_key, scores);
-      stage_values(loads);
+      stage_transposed(value_tile(), value_channel(), value_key(), loads);
       block_barrier();
       if (first_key + KEYS < end) load_keys(first_key + KEYS, 0, loads);
       add_values(scores);
@@ -261,6 +231,43 @@ struct TiledAttention {
   }
 };
 
+template <typename T>
+struct CacheProblem {
+  const brolly_attention_t& a;
+  const T* queries;
+  int sequence;
+  int past;
+
+  // In the queries and in the output.
+  DEVICE_METHOD int64_t offset(const TiledQuery& query) const {
+    return (int64_t)(sequence * a.tokens + query.token) * (a.heads * a.head_size) +
+           query.head * a.head_size;
+  }
+
+  DEVICE_METHOD const T* query_row(const TiledQuery& query) const {
+    return queries + offset(query);
+  }
+
+  DEVICE_METHOD T* output_row(const TiledQuery& query) const {
+    return (T*)a.output + offset(query);
+  }
+
+  DEVICE_METHOD float8 adjust(const TiledQuery& query, int key, int end, float8 scores) const {
+    scores = cap_scores(a.softcap, scores * a.scale);
+    if (a.bias) {
+      scores += load_floats(bias_row<T>(a, sequence, query.head, query.token) + key, end - key);
+    }
+    return keep_scores(scores, first_visible(a, past + query.token) - key,
+                       past + query.token - key);
+  }
+
+  DEVICE_METHOD float factor(const TiledQuery& query, float total) const {
+    return output_factor<T>(a, query.head, query.maximum, total);
+  }
+};
+
+// A block takes the queries of consecutive tokens and of all the heads that share a key head, so
+// they share each tile.
 template <typename Matrix, int KEYS, bool ALIGNED>
 DEVICE void attend_tiled(const brolly_tiled_attention_t& arguments) {
   using T = typename Matrix::Element;
@@ -278,15 +285,11 @@ DEVICE void attend_tiled(const brolly_tiled_attention_t& arguments) {
   int past = brolly_attention_past(&a, sequence);
   int64_t cache = cache_offset(a, sequence, kv_head);
 
-  TiledAttention<Matrix, KEYS, ALIGNED> attention = {a,
-                                                     (const T*)arguments.queries,
-                                                     (const T*)a.present_key + cache,
-                                                     (const T*)a.present_value + cache,
-                                                     sequence,
-                                                     past,
-                                                     past + last_token + 1,
-                                                     {},
-                                                     {}};
+  TiledAttention<Matrix, KEYS, BROLLY_TILE_CHANNELS, ALIGNED, CacheProblem<T>> attention = {
+      {a, (const T*)arguments.queries, sequence, past},
+      {(const T*)a.present_key + cache, a.head_size, a.head_size},
+      {(const T*)a.present_value + cache, a.head_size, a.head_size},
+      past + last_token + 1};
   UNROLL for (int i = 0; i < attention.RIGHTS; ++i) {
     // Queries past the last token repeat that token's, and are not stored.
     int member = first_member + attention.query_index(i);

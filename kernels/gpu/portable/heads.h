@@ -13,9 +13,10 @@ DEVICE int64_t cache_offset(const brolly_attention_t& a, int sequence, int kv_he
 // If ALIGNED, every piece is whole and aligned, and such a channel repeats the last piece instead:
 // the load then needs no branch, and the caller must discard it or multiply it by zero.
 template <bool ALIGNED, typename T>
-DEVICE Piece<T> load_head_piece(const T* rows, uint32_t row, int head_size, int channel) {
-  if (!ALIGNED) return load_piece(rows + (row * head_size + channel), head_size - channel);
-  uint32_t bytes = (row * head_size + min(channel, head_size - PIECE)) * (uint32_t)sizeof(T);
+DEVICE Piece<T> load_head_piece(const T* rows, uint32_t row, int pitch, int head_size,
+                                int channel) {
+  if (!ALIGNED) return load_piece(rows + (row * pitch + channel), head_size - channel);
+  uint32_t bytes = (row * pitch + min(channel, head_size - PIECE)) * (uint32_t)sizeof(T);
   return load_aligned((const T*)((const uint8_t*)rows + bytes));
 }
 

@@ -50,9 +50,7 @@ DEVICE void store_outputs(const brolly_product_t& p, int64_t row, int column, fl
   int count = p.format.n - column;
   int64_t at = row * p.format.n + column;
   if (p.bias) sums += load_floats((const T*)p.bias + column, count);
-  if (p.activation != BROLLY_ACTIVATION_NONE) {
-    UNROLL for (int i = 0; i < PIECE; ++i) sums[i] = activate(p.activation, sums[i]);
-  }
+  sums = activate_piece(p.activation, sums);
   if (p.format.gated) sums *= ups;
   if (p.residual) sums += load_floats((const T*)p.residual + at, count);
   store_floats((T*)p.y + at, count, sums);

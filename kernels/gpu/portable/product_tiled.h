@@ -91,18 +91,7 @@ struct TiledProduct {
   }
 
   DEVICE void multiply(float8 (&sums)[2][RIGHTS]) {
-    for_each_depth<Matrix, DEPTH>([&](int column) INLINED {
-      typename Matrix::Right rights[RIGHTS];
-      UNROLL for (int i = 0; i < RIGHTS; ++i) {
-        rights[i] = Matrix::right([&](int piece) INLINED {
-          return x_tile().load(lane_x_row(i), column / PIECE + piece);
-        });
-      }
-      UNROLL for (int side = 0; side < 2; ++side) {
-        Matrix::multiply(weight_tile(), wave_weight_row() + side * SPAN, column, rights,
-                         sums[side]);
-      }
-    });
+    multiply_spans<Matrix>(weight_tile(), wave_weight_row(), x_tile(), lane_x_row(0), sums);
   }
 
   DEVICE_METHOD void store(int64_t row, float8 first, float8 second) const {

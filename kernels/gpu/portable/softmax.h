@@ -13,8 +13,28 @@ DEVICE int first_visible(const brolly_attention_t& a, int position) {
   return a.window ? max(0, position - (a.window - 1)) : 0;
 }
 
-DEVICE float cap_score(const brolly_attention_t& a, float score) {
-  return a.softcap * hyperbolic_tangent(score * fast_reciprocal(a.softcap));
+DEVICE float cap_score(float softcap, float score) {
+  return softcap * hyperbolic_tangent(score * fast_reciprocal(softcap));
+}
+
+// A softcap of 0 is none.
+DEVICE float8 cap_scores(float softcap, float8 scores) {
+  if (softcap == 0) return scores;
+  NO_UNROLL for (int i = 0; i < PIECE; ++i) {
+    scores[0] = cap_score(softcap, scores[0]);
+    scores = scores.s12345670;
+  }
+  return scores;
+}
+
+// Masks all but those from `first` to `last`.
+DEVICE float8 keep_scores(float8 scores, int first, int last) {
+  if (first > 0 || last < PIECE - 1) {
+    UNROLL for (int i = 0; i < PIECE; ++i) {
+      if (i < first || i > last) scores[i] = NEGATIVE_INFINITY;
+    }
+  }
+  return scores;
 }
 
 template <typename T>

@@ -80,4 +80,33 @@ DEVICE void for_each_depth(Step step) {
   }
 }
 
+// Adds the products of two spans of `left`, from `left_row` on, with the lane's rows of `right`,
+// which are RIGHT_ROWS apart from `right_row` on.
+template <typename Matrix, typename T, int COLUMNS, int RIGHTS>
+DEVICE void multiply_spans(Tile<T, COLUMNS> left, int left_row, Tile<T, COLUMNS> right,
+                           int right_row, float8 (&sums)[2][RIGHTS]) {
+  for_each_depth<Matrix, COLUMNS>([&](int column) INLINED {
+    typename Matrix::Right rights[RIGHTS];
+    UNROLL for (int i = 0; i < RIGHTS; ++i) {
+      rights[i] = Matrix::right([&](int piece) INLINED {
+        return right.load(right_row + i * RIGHT_ROWS, column / PIECE + piece);
+      });
+    }
+    UNROLL for (int side = 0; side < 2; ++side) {
+      Matrix::multiply(left, left_row + side * SPAN, column, rights, sums[side]);
+    }
+  });
+}
+
+// Piece i becomes column `column` + i of the eight rows from `row` on.
+template <typename T, int COLUMNS, int N>
+DEVICE void stage_transposed(Tile<T, COLUMNS> tile, unsigned row, unsigned column,
+                             const Piece<T> (&pieces)[N]) {
+  UNROLL for (int j = 0; j < PIECE; ++j) {
+    Vector<T, N> across;
+    UNROLL for (int i = 0; i < N; ++i) across[i] = pieces[i][j];
+    *(Vector<T, N>*)(tile.at(row + j, column / PIECE) + column % PIECE) = across;
+  }
+}
+
 #endif  // BROLLY_KERNELS_GPU_PORTABLE_TILES_H_
