@@ -4,6 +4,7 @@ import filecmp
 import functools
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,18 +89,27 @@ class ModelFacts:
                 return int(numpy_helper.to_array(limit.attribute[0].t).item())
         return None
 
+    def quantises_activations(self) -> bool:
+        rounding = ("QuantizeLinear", "DynamicQuantizeLinear")
+        return any(node.op_type in rounding for node in self._all_nodes(self._graph))
+
     def has_low_precision(self) -> bool:
-        """Whether the graph has 16-bit floats, or activations that are or may be quantised."""
+        """Whether the graph has 16-bit floats, or lets a provider round as much."""
         from onnx import TensorProto
 
         graph = self._graph
         types = {tensor.data_type for tensor in graph.initializer}
         types |= {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+        attributes = (a for node in self._all_nodes(graph) for a in node.attribute)
         return bool(types & {TensorProto.FLOAT16, TensorProto.BFLOAT16}) or any(
-            node.op_type.endswith("QuantizeLinear")
-            or any(a.name == "accuracy_level" and a.i > 1 for a in node.attribute)
-            for node in graph.node
+            a.name == "accuracy_level" and a.i > 1 for a in attributes
         )
+
+    def _all_nodes(self, graph: "onnx.GraphProto") -> Iterator["onnx.NodeProto"]:
+        for node in graph.node:
+            yield node
+            for attribute in node.attribute:
+                yield from self._all_nodes(attribute.g)
 
     def weight_bytes(self) -> int:
         """The weights of the matrix products, all of which each step reads."""

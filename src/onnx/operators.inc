@@ -29,6 +29,7 @@ OPERATOR("", "Clip", 6, 13, 1, 3, clip, 0)  // Numbers
 OPERATOR("", "Concat", 4, 13, 1, INT32_MAX, concat, 0)  // Any
 OPERATOR("", "ConstantOfShape", 9, 25, 1, 1, constant_of_shape, 0)  // Any
 OPERATOR("", "Conv", 1, 22, 2, 3, conv, 0)  // float32, float16 | More than 3 image axes; a filter of unknown shape
+OPERATOR("", "ConvInteger", 10, 10, 2, 4, conv_integer, 0)  // int8, uint8 | As `Conv`; more than 32,896 products in a sum
 OPERATOR("", "ConvTranspose", 1, 22, 2, 3, conv_transpose, 0)  // float32, float16 | More than 3 image axes; a filter of unknown shape
 OPERATOR("", "Cos", 7, 22, 1, 1, on_floats, BROLLY_MAP_COS)  // Floats
 OPERATOR("", "Cosh", 9, 22, 1, 1, cosh, 0)  // Floats

@@ -1,4 +1,4 @@
-// Linear quantisation, and the product of quantised integers.
+// Linear quantisation, and products and convolutions of quantised integers.
 #include <inttypes.h>
 
 #include "src/onnx/formula.h"
@@ -9,6 +9,7 @@
 #define NIBBLES (BROLLY_TYPES(BROLLY_ONNX_UINT4) | BROLLY_TYPES(BROLLY_ONNX_INT4))
 // Up to here fp32 holds every integer.
 #define EXACT_IN_FLOATS (1 << 24)
+#define MAX_TERMS (EXACT_IN_FLOATS / (2 * 255))
 
 static brolly_status_t read_layout(brolly_lowering_t* lowering, brolly_node_t* out_node) {
   brolly_value_t** inputs = lowering->inputs;
@@ -98,37 +99,51 @@ brolly_status_t brolly_lower_dynamic_quantise(brolly_lowering_t* lowering) {
   return brolly_lower_to(lowering, node, BROLLY_TYPE_U8, &lowering->outputs[0]);
 }
 
-// The products run in fp32, where they are exact as long as no sum can leave its integers. A longer
-// row of A is therefore cut into digits, with a product for each.
-brolly_status_t brolly_lower_matmul_integer(brolly_lowering_t* lowering) {
-  enum { A, B, A_ZERO, B_ZERO };
-  brolly_value_t** inputs = lowering->inputs;
+enum { A, B, A_ZERO, B_ZERO };
+
+// One sum of products in fp32.
+typedef brolly_status_t sum_of_products_t(brolly_lowering_t* lowering, brolly_value_t* a,
+                                          brolly_value_t* b, brolly_value_t** out_sums);
+
+// `terms` counts the products in a sum.
+static brolly_status_t check_integer_operands(const brolly_lowering_t* lowering, int64_t terms) {
+  brolly_value_t* const* inputs = lowering->inputs;
   for (int slot = A; slot <= B; ++slot) {
     BROLLY_TRY(brolly_require_type(lowering, slot, BYTES));
     BROLLY_TRY(brolly_require_type(lowering, slot + A_ZERO, BROLLY_TYPES(inputs[slot]->type)));
   }
-  const brolly_shape_t* b_shape = &inputs[B]->shape;
-  int64_t k = b_shape->rank >= 2 ? b_shape->dims[b_shape->rank - 2] : BROLLY_UNKNOWN;
-  if (k < 0 || k > EXACT_IN_FLOATS / (2 * 255)) {
-    return BROLLY_DECLINE("B must have a known number of rows, at most %d",
-                          EXACT_IN_FLOATS / (2 * 255));
+  if (terms < 0 || terms > MAX_TERMS) {
+    return BROLLY_DECLINE("the length of the sums must be known, and at most %d", MAX_TERMS);
   }
-  if ((inputs[A_ZERO] &&
-       (inputs[A_ZERO]->shape.rank > 1 || brolly_shape_count(&inputs[A_ZERO]->shape) != 1)) ||
-      (inputs[B_ZERO] && inputs[B_ZERO]->shape.rank != 0 && inputs[B_ZERO]->shape.rank != 1)) {
-    return BROLLY_DECLINE("only one zero point for A, and one or one a column for B, is supported");
+  const brolly_shape_t* a_zero = inputs[A_ZERO] ? &inputs[A_ZERO]->shape : NULL;
+  const brolly_shape_t* b_zero = inputs[B_ZERO] ? &inputs[B_ZERO]->shape : NULL;
+  if ((a_zero && (a_zero->rank > 1 || brolly_shape_count(a_zero) != 1)) ||
+      (b_zero && b_zero->rank != 0 && b_zero->rank != 1)) {
+    return BROLLY_DECLINE(
+        "input 0 may have one zero point, and input 1 one for each output channel");
   }
+  return NULL;
+}
+
+// The products run in fp32, where they are exact as long as no sum can leave its integers. For
+// longer sums A is therefore cut into digits, with a product for each.
+static brolly_status_t lower_in_digits(brolly_lowering_t* lowering, int64_t terms, int channel_axis,
+                                       sum_of_products_t* sum_of_products) {
+  brolly_value_t** inputs = lowering->inputs;
+  BROLLY_TRY(check_integer_operands(lowering, terms));
   brolly_node_t centre = {.op = BROLLY_OP_QUANTISE,
                           .inputs = {inputs[B], NULL, inputs[B_ZERO]},
-                          .params.quantise = {.axis = -1, .code_type = inputs[B]->type}};
-  brolly_value_t* b = brolly_formula_node(lowering, centre, BROLLY_TYPE_F32);
+                          .params.quantise = {.axis = channel_axis, .code_type = inputs[B]->type}};
+  brolly_value_t* b;
+  BROLLY_TRY(brolly_lower_to(lowering, centre, BROLLY_TYPE_F32, &b));
+  b->shape = inputs[B]->shape;
   brolly_value_t* rest = CAST(inputs[A], BROLLY_TYPE_F32);
   if (inputs[A_ZERO]) rest = BINARY(SUB, rest, CAST(inputs[A_ZERO], BROLLY_TYPE_F32));
 
   int32_t radix = 256;
-  while (k * 255 * radix > EXACT_IN_FLOATS) radix /= 2;
+  while (terms * 255 * radix > EXACT_IN_FLOATS) radix /= 2;
   brolly_value_t* sum = NULL;
-  for (int32_t weight = 1; weight < 256; weight *= radix) {
+  for (int32_t weight = 1; weight < 256 && !lowering->failure; weight *= radix) {
     brolly_value_t* digit = rest;
     if (weight * radix < 256) {
       brolly_value_t* base = brolly_formula_scalar(lowering, BROLLY_TYPE_F32, (float)radix);
@@ -136,7 +151,7 @@ brolly_status_t brolly_lower_matmul_integer(brolly_lowering_t* lowering) {
       digit = BINARY(SUB, digit, BINARY(MUL, rest, base));
     }
     brolly_value_t* term;
-    BROLLY_TRY(brolly_lower_product_of(lowering, digit, b, &term));
+    BROLLY_TRY(sum_of_products(lowering, digit, b, &term));
     term = CAST(term, BROLLY_TYPE_I32);
     if (sum) {
       term = BINARY(MUL, term, brolly_formula_scalar(lowering, BROLLY_TYPE_I32, (float)weight));
@@ -144,4 +159,29 @@ brolly_status_t brolly_lower_matmul_integer(brolly_lowering_t* lowering) {
     sum = sum ? BINARY(ADD, sum, term) : term;
   }
   return brolly_result(lowering, sum);
+}
+
+brolly_status_t brolly_lower_matmul_integer(brolly_lowering_t* lowering) {
+  const brolly_shape_t* b = &lowering->inputs[B]->shape;
+  int64_t terms = b->rank >= 2 ? b->dims[b->rank - 2] : BROLLY_UNKNOWN;
+  return lower_in_digits(lowering, terms, -1, brolly_lower_product_of);
+}
+
+// As a Conv with this node's attributes.
+static brolly_status_t convolve(brolly_lowering_t* lowering, brolly_value_t* x,
+                                brolly_value_t* filter, brolly_value_t** out_sums) {
+  brolly_lowering_t inner = *lowering;
+  inner.inputs = (brolly_value_t* [BROLLY_MAX_NODE_INPUTS]){x, filter};
+  inner.outputs = out_sums;
+  inner.failure = NULL;
+  brolly_status_t status = brolly_lower_conv(&inner);
+  lowering->attributes_read = inner.attributes_read;
+  return brolly_status_join(inner.failure, status);
+}
+
+brolly_status_t brolly_lower_conv_integer(brolly_lowering_t* lowering) {
+  const brolly_shape_t* filter = &lowering->inputs[B]->shape;
+  int64_t count = filter->rank > 0 ? brolly_shape_count(filter) : BROLLY_UNKNOWN;
+  return lower_in_digits(lowering, count > 0 ? count / filter->dims[0] : BROLLY_UNKNOWN, 0,
+                         convolve);
 }

@@ -134,3 +134,12 @@ def test_integer_product_is_exact(brolly, k, b_is_constant):
     product = graph.node("MatMulInteger", graph.input(a), operand, np.uint8(255), b_zeros)
     expected = (a.astype(np.int64) - 255) @ (b.astype(np.int64) - b_zeros)
     graph.check(brolly, product, expected=[expected])
+
+
+@pytest.mark.parametrize(("channels", "group"), [(4, 2), (64, 1)])
+def test_integer_convolution(brolly, channels, group):
+    graph = Graph()
+    x = graph.input(codes(graph, np.uint8, 2, channels, 7, 6))
+    weight = codes(graph, np.uint8, 6, channels // group, 3, 3)
+    layout = {"group": group, "pads": [1, 0, 1, 1], "strides": [2, 1]}
+    graph.check(brolly, graph.node("ConvInteger", x, weight, np.uint8(9), np.uint8(250), **layout))

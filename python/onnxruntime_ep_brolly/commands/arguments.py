@@ -181,7 +181,7 @@ def _add_run(commands: Any) -> None:
         type=_within(float, 0, 1),
         metavar="T",
         help="the largest error of --check, as a share of an output's largest value "
-        "(default: 0.001, or 0.02 with 16-bit floats or quantised activations)",
+        "(default: 0.001; 0.02 with 16-bit floats, 0.1 with quantised activations)",
     )
     _add_single_run(parser)
 

@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 from .. import tensors
 from ..device import ORT_ERRORS, Device
 from ..errors import BrollyError
+from ..model_facts import ModelFacts
 from .single_run import SingleRun, describe, input_lines, tensor_text
 
 _FAILURES: tuple[type[Exception], ...] = (BrollyError, *ORT_ERRORS)
-_TOLERANCE = 1e-3
-_LOW_PRECISION_TOLERANCE = 2e-2
+
+
+def _default_tolerance(facts: ModelFacts) -> float:
+    # A last bit that tips one rounding moves such a model's outputs by several per cent.
+    if facts.quantises_activations():
+        return 0.1
+    return 2e-2 if facts.has_low_precision() else 1e-3
 
 
 def _error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -39,7 +45,7 @@ def _check(
     if not single.ours:
         raise BrollyError("brolly took no node, so there is nothing to check; see `brolly explain`")
     if tolerance is None:
-        tolerance = _LOW_PRECISION_TOLERANCE if single.facts.has_low_precision() else _TOLERANCE
+        tolerance = _default_tolerance(single.facts)
     try:
         expected = tensors.run_session(Device().open(single.path, inspected=True), feeds)
     except _FAILURES as error:
