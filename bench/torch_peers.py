@@ -120,7 +120,8 @@ def time_brolly(device: Any, session: Any, x: Any, like: Any, repeats: int) -> t
     def run() -> None:
         session.run_with_iobinding(binding)
 
-    return milliseconds(run), milliseconds(run), median_milliseconds(run, repeats), result.numpy()
+    times = milliseconds(run), milliseconds(run), median_milliseconds(run, repeats)
+    return *times, result.numpy().copy()
 
 
 def compare(name: str, arguments: argparse.Namespace) -> bool:
