@@ -28,18 +28,32 @@ typedef struct brolly_extent_t {
   int64_t rank;
 } brolly_extent_t;
 
-// Gathers strided units into a tensor that is dense, or has gaps between its rows. An item is one
-// unit.
+// Gathers strided units into a dense tensor. An item is one unit.
 typedef struct brolly_copy_t {
   brolly_work_t work;
   const void* x;
   void* y;
   brolly_extent_t extent;
   int64_t strides[BROLLY_MAX_RANK];
-  int64_t row_units;  // of y; 0 if it is dense
-  int64_t gap_units;
   int64_t unit_bytes;  // a power of two; on a GPU at most 16, and a divisor of both addresses
 } brolly_copy_t;
+
+#define BROLLY_CONCAT_PARTS 16
+
+typedef struct brolly_concat_part_t {
+  const void* x;
+  int64_t stride;  // of its rows
+  int64_t end;     // in a row of y
+} brolly_concat_part_t;
+
+// Each row of y is one row of each part in turn. An item is one unit of y, as in a copy.
+typedef struct brolly_concat_t {
+  brolly_work_t work;
+  void* y;
+  int64_t row_units;
+  int64_t unit_bytes;
+  brolly_concat_part_t parts[BROLLY_CONCAT_PARTS];
+} brolly_concat_t;
 
 // Brings a few bytes from the host to the device within the launch itself. An item is one byte.
 typedef struct brolly_store_t {

@@ -31,6 +31,7 @@
 
 ITEM_KERNEL(cpu_map, brolly_map_t, map_item(a, item, false))
 ITEM_KERNEL(cpu_copy, brolly_copy_t, copy_item(a, item))
+ITEM_KERNEL(cpu_concat, brolly_concat_t, concat_item(a, item))
 ITEM_KERNEL(cpu_store, brolly_store_t, store_item(a, item))
 ITEM_KERNEL(cpu_gather, brolly_gather_t, gather_item(a, item))
 ITEM_KERNEL(cpu_quantised_gather, brolly_quantised_gather_t, quantised_gather_item(a, item))

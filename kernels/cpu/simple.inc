@@ -1,6 +1,7 @@
 // The simple primitives. See kernels/list.inc.
 BROLLY_CPU_KERNEL(cpu_map)
 BROLLY_CPU_KERNEL(cpu_copy)
+BROLLY_CPU_KERNEL(cpu_concat)
 BROLLY_CPU_KERNEL(cpu_store)
 BROLLY_CPU_KERNEL(cpu_gather)
 BROLLY_CPU_KERNEL(cpu_quantised_gather)

@@ -5,8 +5,19 @@
 #include "kernels/simple/element.h"
 
 DEVICE void copy_item(const brolly_copy_t* a, int64_t item) {
-  int64_t to = a->row_units ? item + quotient(item, a->row_units) * a->gap_units : item;
-  move_unit(a->y, to, a->x, strided_offset(&a->extent, a->strides, item), a->unit_bytes);
+  move_unit(a->y, item, a->x, strided_offset(&a->extent, a->strides, item), a->unit_bytes);
+}
+
+DEVICE void concat_item(const brolly_concat_t* a, int64_t item) {
+  int64_t row = quotient(item, a->row_units);
+  int64_t column = item - row * a->row_units;
+  const void* x = a->parts[0].x;
+  int64_t from = row * a->parts[0].stride + column;
+  for (int part = 1; column >= a->parts[part - 1].end; ++part) {
+    x = a->parts[part].x;
+    from = row * a->parts[part].stride + column - a->parts[part - 1].end;
+  }
+  move_unit(a->y, item, x, from, a->unit_bytes);
 }
 
 DEVICE void store_item(const brolly_store_t* a, int64_t item) {

@@ -125,7 +125,8 @@ static brolly_status_t move_all_operands(move_t* move, int lowest_rank) {
 
 static brolly_status_t move_along(move_t* move, int64_t* axis) {
   if (!is_axis(*axis, move->rank)) return NULL;
-  *axis = moved_axis(*axis, move->rank);
+  // Counted from the end, since -1 tells a concatenation that its inputs may be strided.
+  *axis = moved_axis(*axis, move->rank) - move->rank;
   return move->node->op == BROLLY_OP_CONCAT ? move_all_operands(move, move->rank) : finish(move);
 }
 

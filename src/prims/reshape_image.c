@@ -28,8 +28,8 @@ static bool keeps_order(const brolly_call_t* call) {
          brolly_shape_last(from) == brolly_shape_last(to);
 }
 
-static bool view(const brolly_call_t* call, bool may_have_row_stride) {
-  (void)may_have_row_stride;
+static bool view(const brolly_call_t* call, bool may_be_strided) {
+  (void)may_be_strided;
   if (!keeps_order(call)) return false;
   call->outputs[0]->data = call->inputs[0]->data;
   return true;

@@ -143,29 +143,41 @@ static brolly_status_t infer_concat(const brolly_call_t* call) {
   return NULL;
 }
 
+static brolly_role_t concat_role(const brolly_node_t* node, int slot) {
+  (void)slot;
+  return node->params.axis == -1 ? BROLLY_ROLE_STRIDED : BROLLY_ROLE_DATA;
+}
+
 static brolly_status_t emit_concat(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  _Static_assert(BROLLY_CONCAT_PARTS == BROLLY_MAX_NODE_INPUTS, "one launch takes every input");
   const brolly_tensor_t* y = call->outputs[0];
   int64_t rows =
       brolly_shape_span(&y->shape, 0, brolly_wrap_axis(call->node->params.axis, y->shape.rank));
-  void* place = y->data;
+  brolly_concat_t concat = {.y = y->data};
+  uintptr_t addresses = (uintptr_t)y->data;
+  int64_t sizes = 0;
   for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && call->inputs[slot]; ++slot) {
-    const brolly_tensor_t* x = call->inputs[slot];
-    int64_t row_bytes = brolly_tensor_bytes(x) / rows;
-    int64_t gap_bytes = rows > 1 ? brolly_tensor_bytes(y) / rows - row_bytes : 0;
-    int64_t unit =
-        brolly_unit_bytes(emitter, (uintptr_t)x->data | (uintptr_t)place, row_bytes | gap_bytes);
-    brolly_copy_t copy = {.x = x->data,
-                          .y = place,
-                          .extent = {{rows * row_bytes / unit}, 1},
-                          .strides = {1},
-                          .row_units = row_bytes / unit,
-                          .gap_units = gap_bytes / unit,
-                          .unit_bytes = unit};
-    BROLLY_TRY(brolly_emit_units(emitter, copy, copy.extent.dims[0]));
-    place = brolly_offset(place, row_bytes);
+    brolly_tensor_t x = *call->inputs[slot];
+    int64_t row_bytes = brolly_tensor_bytes(&x) / rows;
+    int64_t stride = x.count / rows;
+    if (!brolly_is_dense(&x.layout)) BROLLY_TRY(brolly_make_rows(emitter, &x, &stride));
+    stride *= brolly_type_size(x.type);
+    concat.row_units += row_bytes;
+    concat.parts[slot] = (brolly_concat_part_t){x.data, stride, concat.row_units};
+    addresses |= (uintptr_t)x.data;
+    sizes |= row_bytes | stride;
   }
-  return NULL;
+  concat.unit_bytes = brolly_unit_bytes(emitter, addresses, sizes);
+  concat.row_units /= concat.unit_bytes;
+  for (int slot = 0; slot < BROLLY_CONCAT_PARTS; ++slot) {
+    concat.parts[slot].stride /= concat.unit_bytes;
+    concat.parts[slot].end /= concat.unit_bytes;
+  }
+  brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_concat, BROLLY_KERNEL_concat,
+                                 .items = rows * concat.row_units,
+                                 .elements = concat.unit_bytes / 8};
+  return brolly_emit_items(emitter, kernel, &concat, sizeof(concat));
 }
 
 const brolly_primitive_t brolly_primitive_concat = {
-    .infer = infer_concat, .emit = emit_concat, .runs_on_host = true};
+    .role = concat_role, .infer = infer_concat, .emit = emit_concat, .runs_on_host = true};

@@ -143,6 +143,17 @@ def test_conv_of_a_share_of_the_channels(brolly, dtype, skipped):
     graph.check(brolly, conv(graph, share, 8, 16, 3, 3), conv(graph, share, 16, 1, 2, 2, group=16))
 
 
+@each_float
+def test_conv_of_views_that_run_backwards_or_repeat(brolly, dtype):
+    graph = Graph(dtype)
+    y = conv(graph, graph.random_input(1, 3, 9), 8, 3, 1)
+    backwards = graph.node("Slice", y, *np.array([[-1], [-99], [2], [-1]]))
+    pixel = graph.node("Expand", graph.random_input(1, 1, 8), np.array([1, 5, 8]))
+    repeated = graph.node("Transpose", pixel, perm=[0, 2, 1])
+    joined = graph.node("Concat", backwards, y, axis=1)
+    graph.check(brolly, joined, *(conv(graph, x, 8, 8, 3) for x in (backwards, repeated)))
+
+
 def test_sizes_change_between_runs(brolly):
     graph = Graph(np.float16)
     x = graph.input(graph.random(1, 3, 4, 4), ["n", 3, "h", "w"])
@@ -169,3 +180,19 @@ def test_filters_in_a_weight_file(brolly, tmp_path):
     save_with_weight_file(model, tmp_path / "model.onnx", gap=3)
     actual = brolly.run(brolly.session(tmp_path / "model.onnx"), graph.feeds)
     assert_close(actual[0], reference.run(model, graph.feeds)[0])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_geometry(brolly, seed):
+    graph = Graph(FLOATS[seed % 2], seed)
+    draw = graph.rng.integers
+    rank, group = int(draw(1, 4)), int(graph.rng.choice([1, 1, 2, 5]))
+    inputs, outputs = map(int, graph.rng.choice([1, 3, 8, 24, 35], 2))
+    size, strides, dilations = (draw(1, 4, rank) for _ in range(3))
+    reach = (size - 1) * dilations + 1
+    pads = draw(0, np.tile((reach + 1) // 2, 2))
+    x = graph.random_input(draw(1, 3), group * inputs, *(reach + draw(0, 4, rank)))
+    attributes = {"strides": strides, "dilations": dilations, "pads": pads, "group": group}
+    y = conv(graph, x, group * outputs, inputs, *size, **attributes)
+    z = conv(graph, y, group * outputs, inputs, *size, op="ConvTranspose", **attributes)
+    graph.check(brolly, y, z)

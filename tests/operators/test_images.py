@@ -188,13 +188,19 @@ def sizes_of(graph, x):
     return graph.node("Concat", graph.node("Shape", x, end=2), spatial, axis=0)
 
 
+def swap_channels(graph, x):
+    parts = graph.node("Split", x, np.array([3, 5]), axis=1, outputs=2)
+    return graph.node("Concat", *reversed(parts), axis=1)
+
+
 # Each stands between two convolutions, and takes so many launches.
 BETWEEN = {
     "slope": (lambda g, x: g.node("PRelu", x, g.random(8, 1, 1)), 1),
     "gate": (lambda g, x: g.node("Mul", x, g.node("GlobalAveragePool", x)), 2),
     "row": (lambda g, x: g.node("Sub", x, g.random(6)), 1),
-    "concat": (lambda g, x: g.node("Concat", x, x, axis=-2), 2),
-    "slice": (lambda g, x: g.node("Slice", x, *np.array([[1], [9], [3], [2]])), 1),
+    "concat": (lambda g, x: g.node("Concat", x, x, axis=-2), 1),
+    "swap": (swap_channels, 1),
+    "slice": (lambda g, x: g.node("Slice", x, *np.array([[1], [4], [3], [2]])), 1),
     "pad": (lambda g, x: g.node("Pad", x, np.array([0, 0, 1, 2, 0, 0, 3, 0]), mode="reflect"), 1),
     "softmax": (lambda g, x: g.node("Softmax", x, axis=1), 1),
     "mean": (lambda g, x: g.node("ReduceMean", x, np.array([-1])), 1),

@@ -6,6 +6,7 @@
 #include "kernels/simple/window_cache.h"
 
 ITEM_KERNEL(strided_copy, brolly_copy_t, copy_item)
+ITEM_KERNEL(concat, brolly_concat_t, concat_item)
 ITEM_KERNEL(store_bytes, brolly_store_t, store_item)
 ITEM_KERNEL(gather, brolly_gather_t, gather_item)
 ITEM_KERNEL(quantised_gather, brolly_quantised_gather_t, quantised_gather_item)

@@ -2,6 +2,7 @@
 BROLLY_GPU_KERNEL(portable, map, map_floats_only)
 BROLLY_GPU_KERNEL(portable, map, map_any)
 BROLLY_GPU_KERNEL(portable, move, strided_copy)
+BROLLY_GPU_KERNEL(portable, move, concat)
 BROLLY_GPU_KERNEL(portable, move, store_bytes)
 BROLLY_GPU_KERNEL(portable, move, gather)
 BROLLY_GPU_KERNEL(portable, move, quantised_gather)
