@@ -126,3 +126,20 @@ def test_one_warning_for_all_subgraphs(brolly, capfd):
     brolly.open(model, fallback=True, log_level=LOG_WARNING)
     [warning] = (line for line in capfd.readouterr().err.splitlines() if "brolly leaves" in line)
     assert "3 of 4 nodes" in warning
+
+
+@pytest.mark.parametrize("strict", ["0", "1"])
+def test_function_of_the_model_is_no_fallback(brolly, capfd, monkeypatch, strict):
+    # ONNX Runtime offers the graph once before it inlines the function.
+    monkeypatch.setenv("BROLLY_STRICT", strict)
+    graph = Graph()
+    product = project(graph, graph.random_input(3, WIDTH))
+    model = graph.model(graph.node("Squash", product, domain="own"))
+    body = [onnx.helper.make_node("Tanh", ["x"], ["y"])]
+    model.functions.append(
+        onnx.helper.make_function("own", "Squash", ["x"], ["y"], body, model.opset_import[:1])
+    )
+    model.opset_import.add(domain="own", version=1)
+    session = brolly.open(model, fallback=True, log_level=LOG_WARNING)
+    assert assignment(session) == ([["MatMulNBits", "Tanh"]], [])
+    assert "brolly" not in capfd.readouterr().err
