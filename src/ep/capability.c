@@ -106,10 +106,6 @@ static brolly_status_t judge_node(survey_t* survey, size_t index) {
     ++survey->supported_count;
     return NULL;
   }
-  if (survey->policy.strict) {
-    return brolly_status_prefix(reason, "strict=1 forbids leaving a node to another provider: %s",
-                                survey->labels[index]);
-  }
   report_left(survey, index, brolly_status_message(reason));
   brolly_status_free(reason);
   return NULL;
@@ -242,9 +238,11 @@ static brolly_status_t survey_and_claim(survey_t* survey, const OrtGraph* graph,
   if (survey->policy.weighs_copies) BROLLY_TRY(leave_small_islands(survey));
   fallback->node_count += count;
   fallback->is_complete = !parent;
-  // No Compile follows.
-  if (!survey->supported_count) brolly_warn_of_fallback(ort, survey->logger, fallback);
-  return claim_groups(survey, claims);
+  if (survey->supported_count) return claim_groups(survey, claims);
+  // With no claim no Compile follows, and only that can fail the session.
+  if (survey->policy.strict && fallback->left_count)
+    return brolly_claim_any_node(ort, graph, claims);
+  return brolly_report_fallback(ort, survey->logger, false, fallback);
 }
 
 brolly_status_t brolly_claim_supported_nodes(const brolly_ort_t* ort, const OrtLogger* logger,
@@ -261,15 +259,22 @@ brolly_status_t brolly_claim_supported_nodes(const brolly_ort_t* ort, const OrtL
   return status;
 }
 
-void brolly_warn_of_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
-                             brolly_fallback_t* fallback) {
-  if (!fallback->is_complete || !fallback->left_count || fallback->has_warned) return;
+brolly_status_t brolly_report_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
+                                       bool strict, brolly_fallback_t* fallback) {
+  if (!fallback->left_count) return NULL;
+  if (strict) {
+    return brolly_error(BROLLY_UNSUPPORTED,
+                        "strict=1 forbids leaving a node to another provider: %s",
+                        fallback->first_reason);
+  }
+  if (!fallback->is_complete || fallback->has_warned) return NULL;
   fallback->has_warned = true;
   brolly_ort_log(ort, logger, ORT_LOGGING_LEVEL_WARNING,
                  "brolly leaves %zu of %zu nodes to other providers; `brolly explain` or log level "
                  "INFO lists them. "
                  "The first is %s",
                  fallback->left_count, fallback->node_count, fallback->first_reason);
+  return NULL;
 }
 
 brolly_status_t brolly_claim_any_node(const brolly_ort_t* ort, const OrtGraph* graph,

@@ -26,10 +26,11 @@ brolly_status_t brolly_claim_supported_nodes(const brolly_ort_t* ort, const OrtL
                                              OrtEpGraphSupportInfo* claims,
                                              brolly_fallback_t* fallback);
 
-// Gives the warning, once, if the model's own graph has been offered. Call it from Compile: ORT may
-// first ask about a graph whose functions it has yet to inline.
-void brolly_warn_of_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
-                             brolly_fallback_t* fallback);
+// If nodes were left: the error of strict mode, or else the warning, once the model's own graph has
+// been offered. Call it from Compile: ORT may first ask about a graph whose functions it has yet to
+// inline.
+brolly_status_t brolly_report_fallback(const brolly_ort_t* ort, const OrtLogger* logger,
+                                       bool strict, brolly_fallback_t* fallback);
 
 // Claims one node, whatever it is, so that ORT goes on to call Compile.
 brolly_status_t brolly_claim_any_node(const brolly_ort_t* ort, const OrtGraph* graph,

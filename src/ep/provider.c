@@ -63,7 +63,10 @@ static OrtStatus* ORT_API_CALL compile(OrtEp* base, const OrtGraph** graphs,
   provider_t* provider = (provider_t*)base;
   const brolly_ort_t* ort = &provider->factory->ort;
   brolly_status_t status = brolly_status_share(provider->refusal);
-  if (!status) brolly_warn_of_fallback(ort, provider->logger, &provider->fallback);
+  if (!status) {
+    status = brolly_report_fallback(ort, provider->logger, provider->options.strict,
+                                    &provider->fallback);
+  }
   if (!status) status = open_queue(provider);
   for (size_t i = 0; !status && i < count; ++i) {
     status = brolly_compute_create(ort, provider->offer->device, provider->queue, graphs[i],

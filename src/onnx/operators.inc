@@ -145,6 +145,7 @@ OPERATOR("com.microsoft", "Attention", 1, 1, 2, 6, projected_attention, 0)  // F
 OPERATOR("com.microsoft", "BiasGelu", 1, 1, 2, 2, biased, BROLLY_MAP_GELU)  // Floats
 OPERATOR("com.microsoft", "EmbedLayerNormalization", 1, 1, 1, 9, embed_layer_norm, 0)  // Floats
 OPERATOR("com.microsoft", "FastGelu", 1, 1, 1, 2, biased, BROLLY_MAP_GELU_TANH)  // Floats
+OPERATOR("com.microsoft", "FusedMatMul", 1, 1, 2, 2, fused_matmul, 0)  // Floats | `transBatchA`, `transBatchB`; transposing an operand of unknown rank
 OPERATOR("com.microsoft", "GatherBlockQuantized", 1, 1, 3, 4, gather_block_quantized, 0)  // Floats | Anything but the rows of a matrix
 OPERATOR("com.microsoft", "Gelu", 1, 1, 1, 1, on_floats, BROLLY_MAP_GELU)  // Floats
 OPERATOR("com.microsoft", "GroupQueryAttention", 1, 1, 1, 16, group_query_attention, 0)  // Floats | [See below](#msgroupqueryattention)

@@ -107,6 +107,30 @@ brolly_status_t brolly_lower_matmul(brolly_lowering_t* lowering) {
   return multiply(lowering, false, false);
 }
 
+brolly_status_t brolly_lower_fused_matmul(brolly_lowering_t* lowering) {
+  float alpha = brolly_float_attribute(lowering, "alpha", 1.0f);
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
+  bool transposes[2] = {0};
+  for (int slot = 0; slot < 2; ++slot) {
+    BROLLY_TRY(brolly_only_default(lowering, slot ? "transBatchB" : "transBatchA", 0));
+    if (!brolly_int_attribute(lowering, slot ? "transB" : "transA", 0)) continue;
+    brolly_value_t* x = lowering->inputs[slot];
+    int rank = x->shape.rank;
+    if (rank < 0)
+      return BROLLY_DECLINE("input %d is to be transposed, and has no known rank", slot);
+    transposes[slot] = rank == 2;
+    if (rank <= 2) continue;
+    brolly_node_t swap = {.op = BROLLY_OP_TRANSPOSE, .inputs = {x}, .params.transpose.rank = rank};
+    for (int axis = 0; axis < rank; ++axis) {
+      swap.params.transpose.permutation[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+    }
+    lowering->inputs[slot] = brolly_formula_node(lowering, swap, x->type);
+  }
+  BROLLY_TRY(multiply(lowering, transposes[0], transposes[1]));
+  if (alpha != 1.0f) lowering->outputs[0] = BINARY(MUL, lowering->outputs[0], NUMBER(alpha));
+  return NULL;
+}
+
 brolly_status_t brolly_lower_gemm(brolly_lowering_t* lowering) {
   brolly_value_t* addend = lowering->inputs[2];
   float alpha = brolly_float_attribute(lowering, "alpha", 1.0f);

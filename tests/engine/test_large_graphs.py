@@ -62,6 +62,27 @@ def images(graph, x, count):
     return graph.node("Flatten", x)
 
 
+def attention(graph, x, count):
+    """As exports write it, with a norm that is spelt out too."""
+    weight, half = graph.constant(graph.random(WIDTH, WIDTH)), graph.constant(np.float32(0.5))
+    heads, rows, last = (graph.constant(dims) for dims in ([1, -1, 1, WIDTH], [-1, WIDTH], [-1]))
+    for _ in range(count // 21):
+        centred = graph.node("Sub", x, graph.node("ReduceMean", x, last))
+        variance = graph.node("ReduceMean", graph.node("Mul", centred, centred), last)
+        x = graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, half)))
+        q, k, v = (
+            graph.node(
+                "Transpose",
+                graph.node("Reshape", graph.node("MatMul", x, weight), heads),
+                perm=perm,
+            )
+            for perm in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        shares = graph.node("Softmax", graph.node("Mul", graph.node("MatMul", q, k), half))
+        x = graph.node("Reshape", graph.node("MatMul", shares, v), rows)
+    return x
+
+
 def shapes(graph, x, count):
     """Views, and arithmetic on the host."""
     for _ in range(count // 4):
@@ -70,7 +91,7 @@ def shapes(graph, x, count):
     return x
 
 
-KINDS = (chain, layers, images, shapes, fan)
+KINDS = (chain, layers, images, attention, shapes, fan)
 
 
 def mixture(graph, x, count):

@@ -19,6 +19,10 @@ REQUIRED = 900
 SAMPLE = 300
 # The expected 16-bit values were rounded after every step.
 FLOORS = {np.dtype(np.float16): 2e-3, np.dtype(bfloat16): 2e-2}
+# Before 1.24, onnx expected these to align the corners of an output whose size is a fraction. It
+# has since corrected them to what ONNX Runtime and brolly give.
+CORRECTED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+OUTDATED = CORRECTED if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24) else set()
 
 
 def as_array(value):
@@ -40,7 +44,7 @@ def cases():
     found = []
     for case in everything:
         inputs, outputs = ([as_array(value) for value in part] for part in case.data_sets[0])
-        if all(map(can_pass_to_ort, inputs + outputs)):
+        if case.name not in OUTDATED and all(map(can_pass_to_ort, inputs + outputs)):
             found.append((case, inputs, outputs))
     return found
 

@@ -133,3 +133,13 @@ def test_gemm(brolly, dtype, transposed, addend):
     graph.check(
         brolly, graph.node("Gemm", graph.random_input(3, 40), weights, addend, transB=transposed)
     )
+
+
+@pytest.mark.parametrize("batch", [(), (2, 3)])
+@pytest.mark.parametrize(("turns_a", "turns_b"), [(0, 1), (1, 0), (1, 1)])
+def test_fused_matmul(brolly, dtype, batch, turns_a, turns_b):
+    graph = Graph(dtype)
+    a = graph.random_input(*batch, *((7, 5) if turns_a else (5, 7)))
+    b = graph.random(*batch, *((9, 7) if turns_b else (7, 9)))
+    turns = {"transA": turns_a, "transB": turns_b}
+    graph.check(brolly, graph.node("FusedMatMul", a, b, alpha=0.5, domain="com.microsoft", **turns))
