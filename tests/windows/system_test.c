@@ -1,4 +1,4 @@
-// The DLL by itself: where it looks for drivers, files, threads and unloading.
+// The DLL by itself: where it looks for drivers and delegates, files, threads and unloading.
 #include <brolly/brolly.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,6 +111,22 @@ static void stays_loaded(void) {
   EXPECT(library && FreeLibrary(library) && GetModuleHandleW(L"second_brolly.dll"));
 }
 
+// The colon after a drive does not end an entry. A path without a drive is not absolute.
+static void loads_delegates_by_absolute_path(void) {
+  wchar_t path[MAX_PATH], list[3 * MAX_PATH];
+  EXPECT(GetFullPathNameW(L"migraphx-backend.dll", MAX_PATH, path, NULL));
+  swprintf(list, ARRAYSIZE(list), L"listed=%ls;driveless=%ls", path, path + wcslen(L"Z:"));
+  EXPECT(SetEnvironmentVariableW(L"BROLLY_DELEGATES", list));
+  EXPECT(SetEnvironmentVariableW(L"BROLLY_PROFILE", L"cpu"));
+  app_start();
+  harness.device = app_device(0);
+  OrtSession* session = NULL;
+  expect_error(open_session(L"identity.onnx", "driveless", &session), "is not absolute");
+  check_ort(open_session(L"identity.onnx", "listed", &session));
+  ort->ReleaseSession(session);
+  app_stop();
+}
+
 void run_system_tests(void) {
   RUN(takes_no_driver_from_the_working_directory_or_path);
   RUN(reports_a_driver_that_is_no_library);
@@ -118,4 +134,5 @@ void run_system_tests(void) {
   RUN(refuses_what_is_no_file);
   RUN(waits_for_as_long_as_asked);
   RUN(stays_loaded);
+  RUN(loads_delegates_by_absolute_path);
 }
