@@ -64,10 +64,32 @@ static brolly_status_t check_node(const survey_t* survey, const OrtNode* source,
       ORT_WITH_CAPTURES);
 }
 
+// For other types ORT's CPU provider often has no kernel, and the session would then fail. Its
+// Where also lacks bool.
+static bool has_common_types(const brolly_onnx_node_t* node) {
+  for (size_t i = 0; i < node->input_count; ++i) {
+    switch (node->inputs[i].type) {
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
+        if (i > 0 && strcmp(node->op_type, "Where") == 0) return false;
+        break;
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED:
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT:
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16:
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32:
+      case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64:
+        break;
+      default:
+        return false;
+    }
+  }
+  return true;
+}
+
 static size_t estimate_work(const brolly_onnx_node_t* node) {
   static const char* const heavy_words[] = {"MatMul", "Gemm", "Conv", "Attention", "Einsum", "If"};
   static const char* const views[] = {"Identity", "Dropout", "Reshape",
                                       "Flatten",  "Squeeze", "Unsqueeze"};
+  if (!has_common_types(node)) return BROLLY_HEAVY_WORK;
   for (size_t i = 0; i < BROLLY_COUNT_OF(heavy_words); ++i) {
     if (strstr(node->op_type, heavy_words[i])) return BROLLY_HEAVY_WORK;
   }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// A node that is worth a GPU whatever has to be copied for it.
+// Of a node that stays on the GPU whatever has to be copied for it.
 #define BROLLY_HEAVY_WORK 65536
 
 typedef struct brolly_partition_node_t {

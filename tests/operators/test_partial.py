@@ -110,6 +110,16 @@ def test_each_island_of_a_group_is_weighed_alone(brolly):
     assert (ours, sorted(others)) == ([["MatMulNBits"]], [FOREIGN] * 3 + ["Sin"])
 
 
+def test_island_that_the_cpu_provider_cannot_run(brolly):
+    graph = Graph()
+    data = graph.node(FOREIGN, graph.random_input(3, WIDTH))
+    negated = graph.node("Neg", graph.node("Cast", data, to=onnx.TensorProto.BFLOAT16))
+    model = graph.model(graph.node(FOREIGN, graph.node("Cast", negated, to=onnx.TensorProto.FLOAT)))
+    session = brolly.open(model, fallback=True)
+    assert assignment(session) == ([["Cast", "Neg", "Cast"]], [FOREIGN] * 2)
+    assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
+
+
 def test_one_warning_for_all_subgraphs(brolly, capfd):
     graph = Graph()
     data = project(graph, graph.random_input(3, WIDTH))
