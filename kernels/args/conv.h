@@ -144,8 +144,8 @@ typedef struct brolly_conv_t {
 // TILE(pixels, channels, depth, a wave's pixels, a wave's channels, stages, blocks on a processor)
 // Each takes at most 64 KiB of shared memory, so that two share a processor.
 #define BROLLY_NVIDIA_CONV_TILES(TILE) \
-  TILE(128, 128, 32, 64, 32, 4, 2)     \
-  TILE(128, 64, 32, 64, 32, 3, 3)      \
+  TILE(128, 128, 64, 64, 32, 2, 2)     \
+  TILE(128, 64, 32, 32, 32, 3, 3)      \
   TILE(128, 32, 32, 32, 32, 4, 3)      \
   TILE(64, 64, 64, 32, 32, 4, 2)       \
   TILE(32, 64, 64, 16, 32, 5, 2)
@@ -179,21 +179,30 @@ BROLLY_INLINE brolly_corner_t brolly_find_corner(const brolly_conv_t* a, int32_t
   return corner;
 }
 
-// How far a piece of the depth lies from the corner.
+// How far a piece of channels lies from the corner.
 typedef struct brolly_tap_t {
   brolly_corner_t offset;
   int32_t channel;
 } brolly_tap_t;
 
-// In the padding of the depth, the tap is outside for every corner.
-BROLLY_INLINE brolly_tap_t brolly_find_tap(const brolly_conv_t* a, int32_t piece) {
+// Past the stencil's last row, the tap is outside for every corner.
+BROLLY_INLINE brolly_tap_t brolly_place_tap(const brolly_conv_t* a, int32_t row, int32_t column,
+                                            int32_t channel) {
   brolly_tap_t tap;
-  tap.channel = brolly_take_digit(&piece, a->input_pieces) * BROLLY_CONV_PIECE;
-  tap.offset.column = brolly_take_digit(&piece, a->row_taps) * a->columns.dilation;
-  tap.offset.row = piece < a->rows.size ? piece * a->rows.dilation : 4 * BROLLY_MAX_STENCIL_EXTENT;
+  tap.channel = channel;
+  tap.offset.column = column * a->columns.dilation;
+  tap.offset.row = row < a->rows.size ? row * a->rows.dilation : 4 * BROLLY_MAX_STENCIL_EXTENT;
   tap.offset.index =
       (uint32_t)tap.offset.row * (uint32_t)a->columns.input + (uint32_t)tap.offset.column;
   return tap;
+}
+
+// That of a piece of the depth.
+BROLLY_INLINE brolly_tap_t brolly_find_tap(const brolly_conv_t* a, int32_t piece) {
+  int32_t row = piece;
+  int32_t channel = brolly_take_digit(&row, a->input_pieces) * BROLLY_CONV_PIECE;
+  int32_t column = brolly_take_digit(&row, a->row_taps);
+  return brolly_place_tap(a, row, column, channel);
 }
 
 BROLLY_INLINE bool brolly_tap_is_inside(const brolly_conv_t* a, brolly_corner_t corner,

@@ -53,8 +53,8 @@ typedef struct brolly_unfold_t {
   const void* x;
   void* y;  // [batch, output 0, input 1, output 2, groups, brolly_filter_run]
   int64_t image_stride;
-  int64_t pixel_stride;
-  int64_t channel_stride;
+  uint32_t pixel_stride;
+  uint32_t channel_stride;
   brolly_stencil_t stencil;  // its channels are those of one group
   brolly_divisor_t pieces;   // of a run
   brolly_divisor_t groups;

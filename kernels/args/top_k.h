@@ -4,7 +4,7 @@
 
 #include "kernels/args/simple.h"
 
-#define BROLLY_MERGE_WAYS 8
+#define BROLLY_MERGE_WAYS 4
 
 // One pass of a merge sort that drops whatever falls past the k-th place of a run. A run lists in
 // order the best of `span` neighbouring elements, and has min(span, k) slots. An item is one slot

@@ -201,7 +201,8 @@ DEVICE void overlap_item(const brolly_overlap_t* a, int64_t item) {
 }
 // NOLINTEND(clang-analyzer-core.*)
 
-DEVICE void unfold_item(const brolly_unfold_t* a, int64_t item) {
+// `type` is a constant. Nothing uses a load before the last has started.
+DEVICE void unfold_piece(const brolly_unfold_t* a, int64_t item, brolly_type_t type) {
   const brolly_stencil_axis_t* axes = a->stencil.axes;
   int32_t image = (int32_t)item;
   int32_t tap = brolly_take_digit(&image, a->pieces) * BROLLY_CONV_PIECE;
@@ -212,23 +213,36 @@ DEVICE void unfold_item(const brolly_unfold_t* a, int64_t item) {
   int64_t start = image * a->image_stride + group * a->channels.value * a->channel_stride;
   int channel = brolly_take_digit(&tap, a->channels);
   int last_tap = brolly_take_digit(&tap, a->last_size);
+  uint32_t bits[BROLLY_CONV_PIECE];
+  UNROLL for (int i = 0; i < BROLLY_CONV_PIECE; ++i) {
+    unsigned plane = first_plane + (unsigned)tap * axes[0].dilation;
+    unsigned column = first_column + last_tap * axes[2].dilation;
+    unsigned pixel = (plane * axes[1].input + row) * axes[2].input + column;
+    int64_t at = start + (int64_t)((uint64_t)pixel * a->pixel_stride +
+                                   (uint64_t)(unsigned)channel * a->channel_stride);
+    bits[i] = 0;
+    if (tap < axes[0].size && plane < (unsigned)axes[0].input && column < (unsigned)axes[2].input) {
+      bits[i] = type == BROLLY_TYPE_F16 ? ((const uint16_t*)a->x)[at] : ((const uint32_t*)a->x)[at];
+    }
+    channel = channel + 1 < a->channels.value ? channel + 1 : 0;
+    last_tap += channel == 0;
+    tap += last_tap == a->last_size.value;
+    if (last_tap == a->last_size.value) last_tap = 0;
+  }
   float values[LANES];
   UNROLL for (int i = 0; i < BROLLY_CONV_PIECE; ++i) {
-    int plane = tap < axes[0].size ? first_plane + tap * axes[0].dilation : -1;
-    int column = first_column + last_tap * axes[2].dilation;
-    values[i] = 0.0f;
-    if ((unsigned)plane < (unsigned)axes[0].input && (unsigned)column < (unsigned)axes[2].input) {
-      int pixel = (plane * axes[1].input + row) * axes[2].input + column;
-      values[i] =
-          load_float(a->x, a->type, start + pixel * a->pixel_stride + channel * a->channel_stride);
-    }
-    if (++channel < a->channels.value) continue;
-    channel = 0;
-    if (++last_tap < a->last_size.value) continue;
-    last_tap = 0;
-    ++tap;
+    values[i] =
+        type == BROLLY_TYPE_F16 ? float_from_f16((uint16_t)bits[i]) : float_from_bits(bits[i]);
   }
-  store_floats(values, BROLLY_CONV_PIECE, a->y, a->type, item * BROLLY_CONV_PIECE);
+  store_floats(values, BROLLY_CONV_PIECE, a->y, type, item * BROLLY_CONV_PIECE);
+}
+
+DEVICE void unfold_item(const brolly_unfold_t* a, int64_t item) {
+  if (a->type == BROLLY_TYPE_F16) {
+    unfold_piece(a, item, BROLLY_TYPE_F16);
+  } else {
+    unfold_piece(a, item, BROLLY_TYPE_F32);
+  }
 }
 
 DEVICE void pack_filter_item(const brolly_pack_filter_t* a, int64_t item) {

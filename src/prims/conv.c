@@ -3,9 +3,8 @@
 #include "src/prims/conv_tiles.h"
 #include "src/prims/filter.h"
 #include "src/prims/layout.h"
+#include "src/prims/slide.h"
 #include "src/prims/stencil.h"
-
-#define GPU_PIECE_ALIGNMENT 16
 
 // A convolution whose shapes have been checked.
 typedef struct problem_t {
@@ -88,14 +87,16 @@ static brolly_status_t emit_unfold(brolly_emitter_t* emitter, const problem_t* p
       6, {p->image.dims[0], axes[0].output, axes[1].input, axes[2].output, filter->groups, pieces}};
   int64_t items = brolly_shape_count(&unfolded);
   int64_t stride = (int64_t)filter->groups * pieces * BROLLY_CONV_PIECE;
-  if (items < 0 || items > INT32_MAX || stride > INT32_MAX) return too_large();
+  if (items < 0 || items > INT32_MAX || stride > INT32_MAX || p->pixel_stride > INT32_MAX) {
+    return too_large();
+  }
   int64_t pixels = brolly_shape_span(&p->image, 1, p->image.rank - 1);
   bool is_planar = p->params->reads_channels_first;
   brolly_unfold_t unfold = {
       .x = p->x->data,
       .image_stride = pixels * p->pixel_stride,
-      .pixel_stride = is_planar ? 1 : p->pixel_stride,
-      .channel_stride = is_planar ? pixels : 1,
+      .pixel_stride = is_planar ? 1 : (uint32_t)p->pixel_stride,
+      .channel_stride = is_planar ? (uint32_t)pixels : 1,
       .stencil = p->stencil,
       .pieces = brolly_divisor(pieces),
       .groups = conv->groups,
@@ -116,34 +117,27 @@ static brolly_status_t emit_unfold(brolly_emitter_t* emitter, const problem_t* p
 }
 
 static bool reads_in_place(const brolly_emitter_t* emitter, const problem_t* p) {
-  uintptr_t places =
-      (uintptr_t)p->x->data | (uintptr_t)(p->pixel_stride * brolly_type_size(p->x->type));
   return brolly_filter_reads_in_place(&p->params->filter, p->params->stencil.rank) &&
          p->pixel_stride <= INT32_MAX &&
-         (brolly_emits_for_cpu(emitter) || places % GPU_PIECE_ALIGNMENT == 0);
+         (brolly_emits_for_cpu(emitter) || brolly_pieces_are_aligned(p->x, p->pixel_stride));
 }
 
 static brolly_status_t emit_sums(brolly_emitter_t* emitter, const problem_t* p,
                                  brolly_conv_end_t end) {
   const brolly_filter_t* filter = &p->params->filter;
+  brolly_conv_t conv = brolly_describe_slide(&p->stencil, &p->result, p->x->data, end);
+  conv.filter = p->filter;
   if (brolly_filter_is_depthwise(filter)) {
+    if (brolly_can_slide(emitter, &p->stencil, p->x, p->pixel_stride, &p->result)) {
+      return brolly_emit_slide(emitter, conv, p->pixel_stride);
+    }
     brolly_depthwise_t depthwise = {{0}, end, p->x->data, p->filter, p->pixel_stride, p->stencil};
     return emit_depthwise(emitter, depthwise, brolly_shape_count(&p->result));
   }
-  const brolly_stencil_axis_t* axes = p->stencil.axes;
-  brolly_conv_t conv = {.end = end,
-                        .x = p->x->data,
-                        .filter = p->filter,
-                        .rows = axes[1],
-                        .columns = axes[2],
-                        .output_rows = brolly_divisor(axes[1].output),
-                        .output_columns = brolly_divisor(axes[2].output),
-                        .row_taps = brolly_divisor(axes[2].size),
-                        .groups = brolly_divisor(filter->groups),
-                        .pixels = (int32_t)count_pixels(&p->result),
-                        .outputs = filter->outputs,
-                        .depth = brolly_filter_layout(emitter->target, filter).depth,
-                        .filter_is_constant = p->filter_is_constant};
+  conv.groups = brolly_divisor(filter->groups);
+  conv.outputs = filter->outputs;
+  conv.depth = brolly_filter_layout(emitter->target, filter).depth;
+  conv.filter_is_constant = p->filter_is_constant;
   if (reads_in_place(emitter, p)) {
     conv.input_pieces = brolly_divisor(filter->inputs / BROLLY_CONV_PIECE);
     conv.pixel_stride = (int32_t)p->pixel_stride;

@@ -1,5 +1,6 @@
 // The largest element or the mean under a stencil.
 #include "src/base/checked.h"
+#include "src/prims/slide.h"
 #include "src/prims/stencil.h"
 
 // From so many taps on, a wave shares an output, or a block does, unless outputs are plentiful.
@@ -24,6 +25,15 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   int64_t taps = 1;
   for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
     taps *= brolly_min(pool.stencil.axes[index].size, pool.stencil.axes[index].input);
+  }
+  int32_t channels = pool.stencil.channels;
+  // That kernel visits the padding too, so the stencil as a whole must be small.
+  if (params->pooling == BROLLY_POOL_MAX &&
+      (int64_t)pool.stencil.axes[1].size * pool.stencil.axes[2].size < WAVE_TAPS &&
+      brolly_can_slide(emitter, &pool.stencil, call->inputs[0], channels, &y->shape)) {
+    brolly_conv_end_t end = {.y = y->data, .channels = channels, .type = y->type};
+    return brolly_emit_slide(emitter, brolly_describe_slide(&pool.stencil, &y->shape, pool.x, end),
+                             channels);
   }
   brolly_item_kernel_t kernel =
       brolly_lane_kernel(emitter, BROLLY_KERNEL_cpu_pool, BROLLY_KERNEL_pool_by_thread, y->count,

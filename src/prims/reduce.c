@@ -3,6 +3,8 @@
 
 // From this length on, a block shares an output.
 #define LONG_REDUCTION 32
+// Up to this length, it does not if there are many outputs side by side.
+#define WIDE_REDUCTION 256
 
 static brolly_status_t reduced_axes(const brolly_call_t* call, uint32_t* out_mask) {
   BROLLY_TRY(brolly_host_axes(call->inputs[1], call->inputs[0]->shape.rank, out_mask));
@@ -66,6 +68,9 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
 
   // A few outputs always get a block each, so that a growing mask keeps its kernel.
   bool by_block = reduce.length >= LONG_REDUCTION || y->count <= emitter->target->processors;
+  // Threads with an output each read neighbours together if the innermost axis is kept.
+  bool is_wide = y->count >= (int64_t)emitter->target->processors * emitter->target->wave_size;
+  if (is_wide && reduce.kept_strides[0] == 1 && reduce.length <= WIDE_REDUCTION) by_block = false;
   brolly_item_kernel_t kernel = {
       BROLLY_KERNEL_cpu_reduce,
       by_block ? BROLLY_KERNEL_reduce_by_block : BROLLY_KERNEL_reduce_by_thread,

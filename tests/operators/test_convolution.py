@@ -31,6 +31,12 @@ CONVOLUTIONS = {
     "narrow_groups": ((1, 12, 5, 5), (12, 4, 3, 3), {"group": 3, "pads": [1, 1, 1, 1]}),
     "depthwise": ((2, 20, 8, 7), (20, 1, 3, 5), {"group": 20, "pads": [1, 2, 1, 2]}),
     "depthwise_dilated": ((1, 8, 9, 9), (8, 1, 3, 3), {"group": 8, "dilations": [2, 3]}),
+    "depthwise_pieces": (
+        (2, 24, 7, 6),
+        (24, 1, 5, 4),
+        {"group": 24, "pads": [2, 3, 1, 0], "strides": [1, 2]},
+    ),
+    "depthwise_audio": ((2, 16, 20), (16, 1, 7), {"group": 16, "pads": [6, 0]}),
     "multiplier": ((1, 3, 6, 6), (6, 1, 3, 3), {"group": 3, "strides": [2, 1]}),
     "audio": ((2, 16, 31), (8, 16, 3), {"pads": [1, 1], "strides": [2]}),
     "raw_audio": ((1, 1, 64), (8, 1, 10), {"strides": [5]}),

@@ -17,6 +17,10 @@ POOLS = {
     "dropped": ((1, 3, 5), {"kernel_shape": [2], "strides": [2], "pads": [1, 1], "ceil_mode": 1}),
     "same": ((1, 9, 6, 7), {"kernel_shape": [3, 2], "strides": [2, 1], "auto_pad": "SAME_LOWER"}),
     "dilated": ((1, 4, 9, 9), {"kernel_shape": [3, 2], "dilations": [2, 3], "pads": [2, 1, 0, 1]}),
+    "pyramid": (
+        (1, 8, 6, 7),
+        {"kernel_shape": [5, 4], "pads": [2, 2, 2, 1], "strides": [1, 2], "ceil_mode": 1},
+    ),
     "volume": ((2, 3, 4, 5, 6), {"kernel_shape": [2, 3, 2], "strides": [1, 2, 2]}),
     "by_wave": ((1, 12, 8, 8), {"kernel_shape": [7, 7], "pads": [1, 0, 0, 2]}),
     "by_block": ((1, 9, 34, 33), {"kernel_shape": [33, 33]}),

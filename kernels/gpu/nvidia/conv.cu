@@ -18,6 +18,19 @@ DEVICE unsigned piece_offset(unsigned row, unsigned piece) {
   return (row * DEPTH + (piece ^ (DEPTH == 64 ? row % 8 : row / 2 % 4)) * PIECE) * sizeof(half);
 }
 
+template <int BLOCK, int PIXELS, int CHANNELS>
+DEVICE void prefetch_residual(const brolly_conv_t& a, const ConvJob<half>& job) {
+  constexpr int LINE = 64;
+  constexpr unsigned LINES = (CHANNELS + LINE - 1) / LINE;
+  for (unsigned line = thread_index(); line < PIXELS * LINES; line += BLOCK) {
+    int pixel = job.first_pixel + (int)(line / LINES);
+    int channel = job.first_channel + (int)(line % LINES) * LINE;
+    if (pixel >= a.pixels || channel >= a.outputs) continue;
+    prefetch((const half*)a.end.residual + (int64_t)pixel * a.end.channels +
+             (job.group * a.outputs + channel));
+  }
+}
+
 template <int PIXELS, int CHANNELS, int DEPTH, int WAVE_PIXELS, int WAVE_CHANNELS, int STAGES>
 DEVICE void convolve(const brolly_conv_t& a) {
   constexpr int WAVE_COLUMNS = CHANNELS / WAVE_CHANNELS;
@@ -31,7 +44,6 @@ DEVICE void convolve(const brolly_conv_t& a) {
   constexpr int ROW_TILES = WAVE_PIXELS / 16;
   constexpr int COLUMN_TILES = WAVE_CHANNELS / 8;
 
-  allow_next_kernel();
   ConvJob<half> job = find_conv_job<half, PIXELS, CHANNELS>(a);
   int steps = (int)((unsigned)(job.end_column - job.first_column) / DEPTH);
   int own_row = (int)((unsigned)thread_index() / ROW_PIECES);
@@ -40,14 +52,17 @@ DEVICE void convolve(const brolly_conv_t& a) {
   own_piece += (int)((unsigned)job.first_column / PIECE);
 
   const half* filter_rows[FILTER_LOADS];
+  bool row_exists[FILTER_LOADS];
   UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {
-    filter_rows[i] =
-        filter_row(a, job, channel_in_row(own_row + i * ROWS_AT_ONCE)) + own_piece * PIECE;
+    int channel = channel_in_row(own_row + i * ROWS_AT_ONCE);
+    filter_rows[i] = filter_row(a, job, channel) + own_piece * PIECE;
+    // These copies bypass the first-level cache, so repeats of one row would queue at the second.
+    row_exists[i] = job.first_channel + channel < a.outputs;
   }
   auto fetch_filter = [&](int step, int stage) INLINED {
     UNROLL for (int i = 0; i < FILTER_LOADS; ++i) {
       copy_async(own_place + stage * STAGE_BYTES + (PIXELS + i * ROWS_AT_ONCE) * ROW_BYTES,
-                 filter_rows[i] + step * DEPTH, true);
+                 filter_rows[i] + step * DEPTH, row_exists[i]);
     }
   };
   if (!a.filter_is_constant) wait_for_previous_kernel();
@@ -72,6 +87,8 @@ DEVICE void convolve(const brolly_conv_t& a) {
     if (step < steps) fetch_x(step, step);
     commit_copies();
   }
+
+  if (a.end.residual) prefetch_residual<BLOCK, PIXELS, CHANNELS>(a, job);
 
   int lane = lane_index();
   int wave_pixel = wave_index() / WAVE_COLUMNS * WAVE_PIXELS;
@@ -110,6 +127,9 @@ DEVICE void convolve(const brolly_conv_t& a) {
     commit_copies();
     stage = stage == STAGES - 1 ? 0 : stage + 1;
   }
+
+  // Any earlier, and the next kernel's blocks only take the room that this one's could use.
+  allow_next_kernel();
 
   float8 sums[WAVE_CHANNELS / BAND][2 * ROW_TILES];
   UNROLL for (int row = 0; row < 2 * ROW_TILES; ++row) {
