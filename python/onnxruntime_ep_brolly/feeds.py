@@ -16,7 +16,7 @@ _LENGTH = 16
 _IMAGE_SIDE = 224
 _IMAGE_CHANNELS = 3
 # Below the size of any vocabulary.
-_TOKEN_IDS = 64
+_TOKEN_IDS = 16
 
 
 def _converted(array: NDArray[Any], argument: Any) -> NDArray[Any]:

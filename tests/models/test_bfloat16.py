@@ -1,5 +1,7 @@
 """Decoders in bf16: the builder's fp16 files with their type changed, and the writer's own."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -9,12 +11,13 @@ from onnx import TensorProto, numpy_helper
 
 from onnxruntime_ep_brolly import tensors
 from onnxruntime_ep_brolly.writer import Format, convert
-from support import checkpoint
+from support import checkpoint, reference
 from support.compare import TOLERANCE, assert_close
 from support.decoder import Conversation, Decoder, fixture_path
 from support.graph import Graph
 from support.quantized import random_quantized
 
+EXPORT = Path(__file__).parent.parent / "exports" / "qwen2-fp16-dynamo"
 LIMIT = TOLERANCE[np.dtype(bfloat16)]
 
 
@@ -108,6 +111,22 @@ def check_fixture(brolly, folder, name, is_shared, scale_of=lambda _: 1):
 )
 def test_decoder(brolly, tmp_path, name, is_shared):
     check_fixture(brolly, tmp_path, name, is_shared)
+
+
+def test_plain_export(brolly):
+    model = onnx.load(EXPORT.with_suffix(".onnx"))
+    retype(model.graph, lambda _: 1)
+    # Older opsets have no bf16 for some of its operators.
+    model.opset_import[0].version = 22
+    session = brolly.session(model)
+    stored = np.load(EXPORT.with_suffix(".npz"))
+    for run in sorted({key.split("/")[0] for key in stored}):
+        feeds = {value.name: stored[f"{run}/{value.name}"] for value in model.graph.input}
+        feeds = {n: a.astype(bfloat16) if a.dtype == np.float16 else a for n, a in feeds.items()}
+        with brolly.computing():
+            results = tensors.run_session(session, feeds).values()
+        for actual, expected in zip(results, reference.run(model, feeds), strict=True):
+            assert_close(actual, expected, LIMIT)
 
 
 def test_decoder_beyond_the_range_of_fp16(brolly, tmp_path):
