@@ -2,6 +2,8 @@
 #ifndef BROLLY_DRIVERS_GPU_H_
 #define BROLLY_DRIVERS_GPU_H_
 
+#include <stdatomic.h>
+
 #include "src/drivers/driver.h"
 #include "src/drivers/gpu_api.h"
 
@@ -17,6 +19,7 @@ typedef struct brolly_gpu_t {
   int device;
   void* primary_context;  // CUDA only
   bool dependent_launch;  // the chip and the driver can overlap a kernel with the one before
+  atomic_int vendor_pools;
 } brolly_gpu_t;
 
 static inline brolly_gpu_t* brolly_gpu(brolly_context_t* context) {

@@ -167,6 +167,8 @@ static brolly_status_t query_event(brolly_context_t* context, void* event, bool*
   brolly_gpu_visit_t visit;
   brolly_status_t status = brolly_gpu_enter(gpu, &visit);
   int error = status ? BROLLY_GPU_ERROR_NOT_READY : gpu->api.event_query(event);
+  // CUDA's pools release a block only once a wait, which a query is not, has seen its free end.
+  if (error == 0 && gpu->vendor_pools) error = gpu->api.event_synchronize(event);
   brolly_gpu_leave(gpu, visit);
   *out_done = error == 0;
   if (error == BROLLY_GPU_ERROR_NOT_READY) return status;
@@ -188,6 +190,7 @@ static brolly_status_t time_events(brolly_context_t* context, void* start, void*
 
 static void destroy_pool(brolly_context_t* context, void* pool) {
   BROLLY_GPU_DISCARD(brolly_gpu(context), pool_destroy, pool);
+  brolly_gpu(context)->vendor_pools--;
 }
 
 static brolly_status_t create_pool(brolly_context_t* context, size_t max_bytes, void** out_pool) {
@@ -199,6 +202,7 @@ static brolly_status_t create_pool(brolly_context_t* context, size_t max_bytes, 
                                              .max_bytes = brolly_gpu_is_cuda(gpu) ? max_bytes : 0};
   void* pool;
   BROLLY_TRY(BROLLY_GPU_CALL(gpu, pool_create, &pool, &properties));
+  brolly_gpu(context)->vendor_pools++;
   // HIP has returned zeroed buffers under any lower threshold, so we trim by hand instead.
   uint64_t keep_all = UINT64_MAX;
   int hidden_waits = 0;

@@ -12,6 +12,10 @@ typedef struct pool_t {
   uint64_t release_threshold;
   uint64_t used_bytes;
   uint64_t reserved_bytes;
+  // CUDA releases freed memory only after a synchronisation. These were freed since the one
+  // numbered.
+  uint64_t unseen_bytes;
+  uint64_t unseen_since;
 } pool_t;
 
 static result_t create_pool(void** out_pool, const brolly_gpu_pool_properties_t* properties) {
@@ -33,8 +37,13 @@ static result_t destroy_pool(void* handle) {
   return SUCCESS;
 }
 
+static uint64_t unseen_bytes(const pool_t* pool) {
+  return pool->unseen_since == driver.synchronisations ? NAMED(pool->unseen_bytes, 0) : 0;
+}
+
 static result_t trim(pool_t* pool, uint64_t keep_bytes) {
-  if (keep_bytes < pool->used_bytes) keep_bytes = pool->used_bytes;
+  uint64_t held_bytes = pool->used_bytes + unseen_bytes(pool);
+  if (keep_bytes < held_bytes) keep_bytes = held_bytes;
   if (keep_bytes < pool->reserved_bytes) pool->reserved_bytes = keep_bytes;
   return SUCCESS;
 }
@@ -43,6 +52,8 @@ void leave_pool(const allocation_t* allocation) {
   pool_t* pool = allocation->pool;
   pool->used_bytes -= allocation->size;
   trim(pool, pool->release_threshold);
+  pool->unseen_bytes = unseen_bytes(pool) + allocation->size;
+  pool->unseen_since = driver.synchronisations;
   if (pool->destroyed && !pool->used_bytes) free(pool);
 }
 

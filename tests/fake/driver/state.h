@@ -48,6 +48,7 @@ typedef struct driver_t {
   fake_gpu_behaviour_t behaviour;
   fake_gpu_usage_t usage;
   result_t sticky_error;
+  uint64_t synchronisations;  // of a stream or an event
 } driver_t;
 
 extern driver_t driver;

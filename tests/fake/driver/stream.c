@@ -190,8 +190,14 @@ static result_t wait_for(mark_t mark) {
   return driver.sticky_error;
 }
 
+static result_t synchronise(mark_t mark) {
+  result_t result = wait_for(mark);
+  ++driver.synchronisations;
+  return result;
+}
+
 result_t synchronise_stream(void* handle) {
-  return wait_for((mark_t){object_of(STREAM, handle), operation_count});
+  return synchronise((mark_t){object_of(STREAM, handle), operation_count});
 }
 
 result_t synchronise_device(int device) {
@@ -351,7 +357,7 @@ result_t query_event(void* handle) {
 }
 
 result_t synchronise_event(void* handle) {
-  return wait_for(recorded_event(handle)->mark);
+  return synchronise(recorded_event(handle)->mark);
 }
 
 // Every operation counts as a microsecond.
