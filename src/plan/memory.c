@@ -27,7 +27,8 @@ static void remove_gap(heap_t* heap, int index) {
   heap->gaps[index] = heap->gaps[--heap->gap_count];
 }
 
-// Takes the smallest gap that fits, or else extends the arena.
+// Takes the smallest gap that fits, or else extends the arena. The gap at the arena's end comes
+// last, since it alone can grow to serve a larger block.
 static void take(heap_t* heap, brolly_block_t* block) {
   block->offset = 0;
   if (block->capacity == 0 || heap->end > MAX_ARENA_BYTES) return;
@@ -36,8 +37,11 @@ static void take(heap_t* heap, brolly_block_t* block) {
   for (int index = 0; index < heap->gap_count; ++index) {
     const brolly_block_t* gap = &heap->gaps[index];
     if (gap->offset + gap->capacity == heap->end) last = index;
-    if (gap->capacity < block->capacity) continue;
+    if (index == last || gap->capacity < block->capacity) continue;
     if (best == BROLLY_NONE || gap->capacity < heap->gaps[best].capacity) best = index;
+  }
+  if (best == BROLLY_NONE && last != BROLLY_NONE && heap->gaps[last].capacity >= block->capacity) {
+    best = last;
   }
   if (best != BROLLY_NONE) {
     brolly_block_t* gap = &heap->gaps[best];
