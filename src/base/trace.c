@@ -62,6 +62,7 @@ static void print_event(brolly_json_t* json, const brolly_trace_event_t* event) 
   print_microseconds(json, "ts", event->start);
   print_microseconds(json, "dur", event->end - event->start);
   brolly_json_print(json, ", \"args\": {\"bytes\": %" PRIu64, event->bytes);
+  brolly_json_print(json, ", \"operations\": %" PRIu64, event->operations);
   if (event->model) brolly_json_print(json, ", \"model\": %" PRId32, event->model);
   if (event->step) brolly_json_print(json, ", \"step\": %" PRId32, event->step);
   if (event->last_step) {

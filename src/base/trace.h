@@ -14,7 +14,8 @@ typedef struct brolly_trace_event_t {
   const char* node;  // may be NULL
   uint64_t start;    // times of brolly_now
   uint64_t end;
-  uint64_t bytes;  // loaded or copied; for a kernel, the size of its primitive's weight
+  uint64_t bytes;       // loaded or copied; for a product's kernel, the size of its weight
+  uint64_t operations;  // of a product's kernel: its multiplications and additions
   // Models, and the steps of each, count from 1; 0 where there is none.
   int32_t model;
   int32_t step;

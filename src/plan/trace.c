@@ -21,6 +21,23 @@ static const char* kernel_name(const brolly_target_t* target, const void* functi
   return names[kernel];
 }
 
+static void note_work(const brolly_target_t* target, const brolly_call_t* call,
+                      brolly_trace_event_t* event) {
+  if (call->node->op != BROLLY_OP_PRODUCT) return;
+  const brolly_weight_format_t* format = &call->node->weight->format;
+  event->bytes = (uint64_t)call->node->weight->family->packed_bytes(target, format);
+  event->operations = (uint64_t)call->outputs[0]->count * format->k * (format->gated ? 4 : 2);
+}
+
+// Of a step's launches, the longest counts as doing its work.
+static uint32_t longest_launch(const brolly_step_state_t* step, const double* microseconds) {
+  uint32_t longest = step->first_launch;
+  for (uint32_t at = longest; at < step->first_launch + step->launch_count; ++at) {
+    if (microseconds[at] > microseconds[longest]) longest = at;
+  }
+  return longest;
+}
+
 // Only durations are measured, so the kernels are laid end to end from `time`.
 static void write_events(const brolly_state_t* state, int32_t segment, const double* microseconds,
                          uint64_t time) {
@@ -29,16 +46,13 @@ static void write_events(const brolly_state_t* state, int32_t segment, const dou
   for (int32_t index = program->segments[segment].first; index < program->segments[segment].end;
        ++index) {
     const brolly_step_state_t* step = &state->steps[index];
-    const brolly_node_t* node = step->call.node;
-    brolly_trace_event_t event = {.category = "kernel",
-                                  .node = node->name,
-                                  .model = program->trace_number,
-                                  .step = index + 1};
-    if (node->op == BROLLY_OP_PRODUCT) {
-      event.bytes =
-          (uint64_t)node->weight->family->packed_bytes(&program->target, &node->weight->format);
-    }
+    uint32_t longest = longest_launch(step, microseconds);
     for (uint32_t at = step->first_launch; at < step->first_launch + step->launch_count; ++at) {
+      brolly_trace_event_t event = {.category = "kernel",
+                                    .node = step->call.node->name,
+                                    .model = program->trace_number,
+                                    .step = index + 1};
+      if (at == longest) note_work(&program->target, &step->call, &event);
       event.name = kernel_name(&program->target, launches[at].function);
       event.start = time;
       event.end = time += (uint64_t)(microseconds[at] * 1e3);

@@ -35,6 +35,8 @@ def test_trace(brolly, tmp_path, monkeypatch):
     kernels = [event for event in events if event["cat"] == "kernel"]
     assert len(kernels) == rise["launches"]
     assert HOSTILE_NAME in kernels[0]["args"]["node"]
-    assert kernels[0]["args"]["bytes"] >= weight.nbytes
+    (product,) = (kernel["args"] for kernel in kernels if kernel["args"]["bytes"])
+    assert product["bytes"] >= weight.nbytes
+    assert product["operations"] == 2 * weight.size
     assert "map" in kernels[-1]["name"]
     assert run["ts"] <= kernels[0]["ts"] <= kernels[-1]["ts"] <= run["ts"] + run["dur"]

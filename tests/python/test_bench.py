@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from onnxruntime_ep_brolly import benchmark
+from onnxruntime_ep_brolly import benchmark, kernel_profile
 
 QUICK = ("--steps", 4, "--repeats", 2, "--threads", 2)
 on_cpu = pytest.mark.only_on("cpu")
@@ -77,3 +77,24 @@ def test_mistakes_are_named(command, refusal):
     assert "context of 4096" in refusal("bench", "tiny", "--depth", 4090)
     for options in (["--depth=-1"], ["--batch=1,"], ["--gguf=a"], ["--device=gpu"]):
         assert command("bench", "tiny", *options).code == 2
+
+
+@pytest.mark.own_process
+def test_profile_accounts_for_every_product(command, brolly, monkeypatch):
+    monkeypatch.setattr(kernel_profile, "_COPY_BYTES", 4096)
+    result = command("bench", "tiny", "--profile", "--prompt-length", 5, *QUICK, "--json")
+    assert (result.code, result.err) == (0, "")
+    (model,) = json.loads(result.out)["models"]
+    layer, head = 64 * (128 + 64 + 3 * 128), 64 * 256
+    decode, prefill = (
+        sum(row["launches"] * row["operations"] for row in case["kernels"])
+        for case in model["cases"]
+    )
+    assert (decode, prefill) == (2 * 4 * (2 * layer + head), 2 * (5 * 2 * layer + head))
+    for row in model["cases"][0]["kernels"]:
+        if row["bytes"] and brolly.backend != "cpu":
+            least = row["bytes"] / model["limits"]["bytes_per_second"]
+            assert row["share_of_limit"] >= least / row["seconds"] > 0
+        else:
+            assert row["share_of_limit"] is None
+    assert "of limit" in "\n".join(kernel_profile.table(model["cases"][0]["kernels"]))

@@ -217,7 +217,8 @@ def _add_bench(commands: Any) -> None:
         nargs="+",
         metavar="model",
         help="a Hugging Face name, a folder, an .onnx file, or a shape to give random weights: "
-        "llama-3.1-8b, llama-3.2-1b, smollm2-135m, qwen2.5-7b, phi-4-mini, gemma-3-4b or tiny",
+        "llama-3.1-8b, llama-3.2-3b, llama-3.2-1b, smollm2-135m, qwen2.5-7b, phi-4-mini, "
+        "gemma-3-4b or tiny",
     )
     for option, low, high, default, meaning in (
         ("--depth", 0, MAX_TOKENS, "0", "tokens cached before decoding, or none"),
@@ -234,6 +235,7 @@ def _add_bench(commands: Any) -> None:
         action=argparse.BooleanOptionalAction,
         help="also time ONNX Runtime's CPU provider (default: only on the CPU)",
     )
+    add("--profile", action="store_true", help="time each kernel in place of whole runs")
     add("--llama-bench", type=Path, metavar="PATH", help="also run this llama.cpp benchmark")
     add("--gguf", type=Path, action="append", help="llama-bench's file, once for each model")
     add("--keep", type=Path, metavar="FOLDER", help="keep random models here, and reuse them")
@@ -288,6 +290,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         refuse = commands.choices["bench"].error
         if len(arguments.gguf or []) != (len(arguments.models) if arguments.llama_bench else 0):
             refuse("--llama-bench and --gguf go together, with one --gguf for each model")
+        if arguments.profile and (arguments.llama_bench or arguments.baseline):
+            refuse("--profile times brolly's kernels alone; leave out --llama-bench and --baseline")
         if not arguments.batch:
             refuse("--batch cannot be none")
     return arguments

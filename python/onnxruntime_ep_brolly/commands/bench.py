@@ -13,6 +13,7 @@ from typing import Any
 
 import onnxruntime as ort
 
+from .. import kernel_profile
 from ..benchmark import Case, Contestant, measure
 from ..device import BrollyDevice, Device, find_device
 from ..errors import BrollyError
@@ -55,8 +56,7 @@ def _random_model(name: str, form: Format, keep: Path | None) -> Iterator[Path]:
         yield model
 
 
-def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path) -> dict[str, Any]:
-    facts, cases = ModelFacts(model), _cases(arguments)
+def _check_context(facts: ModelFacts, cases: list[Case]) -> None:
     limit = facts.context_length()
     for case in cases:
         if limit and case.depth + case.tokens > limit:
@@ -64,6 +64,28 @@ def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path
                 f"{case} does not fit in the model's context of {limit} tokens; "
                 "lower --prompt-length, --depth or --steps"
             )
+
+
+def _profile_model(
+    arguments: argparse.Namespace, device: BrollyDevice, model: Path
+) -> dict[str, Any]:
+    facts, cases = ModelFacts(model), _cases(arguments)
+    _check_context(facts, cases)
+    limits, rows = kernel_profile.find_limits(device), []
+    with status(f"Loading onto {device.name}"):
+        contestant = Contestant(device, device.open(model, threads=arguments.threads, whole=True))
+    for case in cases:
+        with status(f"Profiling {case}"):
+            (result,) = measure([contestant], facts, case, repeats=1)
+        runs = result["counters"][f"runs.{device.backend}"]
+        kernels = kernel_profile.summarise(arguments.trace, runs, limits)
+        rows.append(dataclasses.asdict(case) | {"kernels": kernels})
+    return {"limits": dataclasses.asdict(limits), "cases": rows}
+
+
+def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path) -> dict[str, Any]:
+    facts, cases = ModelFacts(model), _cases(arguments)
+    _check_context(facts, cases)
     devices: dict[str, Device] = {"brolly": device}
     if not device.is_gpu if arguments.baseline is None else arguments.baseline:
         devices["onnxruntime_cpu"] = Device()
@@ -85,13 +107,14 @@ def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path
 
 def _bench(arguments: argparse.Namespace, device: BrollyDevice, index: int) -> dict[str, Any]:
     name, form = arguments.models[index], weight_format(arguments, device.is_gpu)
+    examine = _profile_model if arguments.profile else _time_model
     report: dict[str, Any]
     if _is_shape(name):
         with _random_model(name.lower(), form, arguments.keep) as model:
-            report = {"weights": f"random {form}"} | _time_model(arguments, device, model)
+            report = {"weights": f"random {form}"} | examine(arguments, device, model)
     else:
         model = find_model(name, form, for_gpu=device.is_gpu, file=arguments.file)
-        report = {"weights": str(model)} | _time_model(arguments, device, model)
+        report = {"weights": str(model)} | examine(arguments, device, model)
     if arguments.llama_bench:
         cases = _cases(arguments)
         with status("Running llama-bench"):
@@ -107,6 +130,17 @@ def _bench(arguments: argparse.Namespace, device: BrollyDevice, index: int) -> d
             if case in results:
                 row["llama_cpp"] = results[case]
     return {"model": name} | report
+
+
+def _profile_table(report: dict[str, Any], cases: list[Case]) -> str:
+    lines = [f"\n{report['model']} ({report['weights']}), one kernel at a time"]
+    if rate := report["limits"]["bytes_per_second"]:
+        peak = report["limits"]["operations_per_second"]
+        arithmetic = f"{peak / 1e12:,.0f} TFLOP/s" if peak else "arithmetic not known"
+        lines.append(f"Limits: {rate / 1e9:,.0f} GB/s as the driver copies; {arithmetic}")
+    for case, row in zip(cases, report["cases"], strict=True):
+        lines += [f"  {case}", *(f"    {line}" for line in kernel_profile.table(row["kernels"]))]
+    return "\n".join(lines)
 
 
 def _table(report: dict[str, Any], cases: list[Case]) -> str:
@@ -155,10 +189,13 @@ def run(arguments: argparse.Namespace) -> int:
     }
     if not arguments.json:
         print(f"brolly {report['brolly']} on {device.name}, ONNX Runtime {ort.__version__}")
-    for index in range(len(arguments.models)):
-        report["models"].append(_bench(arguments, device, index))
-        if not arguments.json:
-            print(_table(report["models"][-1], _cases(arguments)), flush=True)
+    table = _profile_table if arguments.profile else _table
+    with kernel_profile.tracing() if arguments.profile else contextlib.nullcontext() as trace:
+        arguments.trace = trace
+        for index in range(len(arguments.models)):
+            report["models"].append(_bench(arguments, device, index))
+            if not arguments.json:
+                print(table(report["models"][-1], _cases(arguments)), flush=True)
     if arguments.json:
         print(json.dumps(report, indent=2))
     return 0

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64
 from pathlib import Path
 
+from .. import c_api
+from ..c_api import PATIENCE_NS, Code, Handle, Memory, Runtime, api, order, wait
 from ..device import BrollyDevice
 from ..errors import BrollyError, StatusError
-from . import c_api
-from .c_api import PATIENCE_NS, Code, Handle, Memory, Runtime, api, order, wait
 from .check import Check, require
 
 _SIZE = 4096

@@ -86,6 +86,18 @@ SHAPES = {
         context_length=131072,
         rope=Rope(500000.0, factor=8.0, wavelengths=(2048.0, 8192.0)),
     ),
+    "llama-3.2-3b": Architecture(
+        layers=28,
+        hidden_size=3072,
+        intermediate_size=8192,
+        heads=24,
+        kv_heads=8,
+        head_size=128,
+        vocab_size=128256,
+        context_length=131072,
+        tied=True,
+        rope=Rope(500000.0, factor=32.0, wavelengths=(2048.0, 8192.0)),
+    ),
     "llama-3.2-1b": Architecture(
         layers=16,
         hidden_size=2048,

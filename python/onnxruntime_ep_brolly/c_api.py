@@ -1,4 +1,4 @@
-"""Just enough of include/brolly/ in ctypes to check the runtime."""
+"""Just enough of include/brolly/ in ctypes to check and time the runtime."""
 
 import ctypes
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from ctypes import byref, c_int, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any
 
-from ..device import BACKENDS, BrollyDevice
-from ..library import call, load
+from .device import BACKENDS, BrollyDevice
+from .library import call, load
 
 # Far beyond what an emulator needs; it only turns a hang into a failure.
 PATIENCE_NS = 300 * 10**9
