@@ -99,8 +99,10 @@ typedef struct brolly_split_attention_t {
 } brolly_split_attention_t;
 
 typedef struct brolly_tiled_attention_t {
-  brolly_attention_t attention;
+  // In front, since clang widens its load of the scale to 32 bytes, and no longer knows a pointer
+  // that comes out of those to be global.
   const void* queries;
+  brolly_attention_t attention;
   int64_t query_tiles;  // of one sequence and key head
 } brolly_tiled_attention_t;
 

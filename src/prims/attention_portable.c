@@ -122,7 +122,7 @@ static brolly_status_t emit_tiled(brolly_emitter_t* emitter, const brolly_attent
                                   brolly_kernel_id_t kernel) {
   void* queries;
   BROLLY_TRY(brolly_emit_cache_append(emitter, attention, &queries));
-  brolly_tiled_attention_t arguments = {*attention, queries, query_tiles(attention)};
+  brolly_tiled_attention_t arguments = {queries, *attention, query_tiles(attention)};
   return brolly_emit(emitter, kernel, tiled_grid(attention), &arguments, sizeof arguments);
 }
 

@@ -2,7 +2,8 @@
 #include "kernels/gpu/amd/matrix.h"
 #include "kernels/gpu/portable/matmul.h"
 
-KERNEL(amd_matmul_f16, THREADS, 2, const brolly_tiled_matmul_t p) {
+// Allowed all the registers of RDNA 3, clang hoists loads until it spills.
+KERNEL(amd_matmul_f16, THREADS, WAVE_SIZE == 64 ? 2 : 3, const brolly_tiled_matmul_t p) {
   multiply_activations<MatrixWaves<AmdMatrix<half>, 64>>(p);
 }
 

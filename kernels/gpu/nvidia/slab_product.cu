@@ -184,7 +184,10 @@ DEVICE void slab_product(const brolly_slab_product_t& a) {
 
 SLAB_PRODUCT(slab_product_32x32, 32, 32, 2)
 SLAB_PRODUCT(slab_product_32x48, 32, 48, 2)
-SLAB_PRODUCT(slab_product_64x48, 64, 48, 2)
+SLAB_PRODUCT(slab_product_64x48, 64, 48, 1)
 SLAB_PRODUCT(slab_product_64x64, 64, 64, 1)
 SLAB_PRODUCT(slab_product_64x80, 64, 80, 1)
+// sm_120 has too little shared memory for it.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ < 1200
 SLAB_PRODUCT(slab_product_64x112, 64, 112, 1)
+#endif
