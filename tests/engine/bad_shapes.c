@@ -17,6 +17,7 @@ typedef struct operand_t {
   brolly_shape_t shape;
   int64_t fill;
   bool is_constant;
+  bool is_declared;  // its shape, which otherwise is left open
 } operand_t;
 
 typedef struct case_t {
@@ -40,6 +41,24 @@ static const case_t cases[] = {
     {"ReduceSum", {{F32, {3, {2, 3, 4}}}, {I64, {1, {1}}, 1}}},
     {"MatMul", {{F32, {3, {2, 3, 8}}}, {F32, {2, {8, 5}}, .is_constant = true}}},
     {"MatMul", {{F32, {3, {2, 3, 8}}}, {F32, {3, {1, 8, 9}}}}},
+    {"MatMul", {{F32, {3, {2, 17, 8}}}, {F32, {3, {1, 8, 9}}}}},
+    {"com.microsoft.MultiHeadAttention",
+     {{F32, {3, {2, 7, 16}}},
+      {F32, {3, {2, 3, 16}}, .is_declared = true},
+      {F32, {3, {2, 3, 8}}},
+      {0},
+      {I32, {1, {2}}, 6, .is_declared = true},
+      {F32, {4, {2, 1, 7, 5}}},
+      {F32, {4, {2, 2, 2, 8}}},
+      {F32, {4, {2, 2, 2, 4}}}},
+     {{"num_heads", 2}, {"unidirectional", 1}}},
+    {"com.microsoft.Attention",
+     {{F32, {3, {2, 3, 8}}},
+      {F32, {2, {8, 24}}, .is_constant = true},
+      {F32, {1, {24}}},
+      {I32, {2, {2, 5}}, 2, .is_declared = true},
+      {F32, {5, {2, 2, 2, 2, 4}}}},
+     {{"num_heads", 2}}},
     {"Slice",
      {{F32, {2, {3, 9}}},
       {I64, {1, {1}}, 1},
@@ -210,9 +229,10 @@ static brolly_model_t* compile(const case_t* test, brolly_device_t* device) {
     const operand_t* operand = &test->operands[slot];
     if (!operand->type) continue;
     count = (size_t)slot + 1;
-    inputs[slot] = operand->is_constant
-                       ? add_constant(b, operand->shape)
-                       : add_input(b, operand->type, (brolly_shape_t){BROLLY_UNKNOWN});
+    brolly_shape_t declared =
+        operand->is_declared ? operand->shape : (brolly_shape_t){BROLLY_UNKNOWN};
+    inputs[slot] = operand->is_constant ? add_constant(b, operand->shape)
+                                        : add_input(b, operand->type, declared);
   }
   add_output(b, add_node(b, test->op_type, inputs, count));
   for (int index = 0; index < MAX_ATTRIBUTES && test->attributes[index].name; ++index) {

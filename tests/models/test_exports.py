@@ -8,9 +8,13 @@ import numpy as np
 import onnx
 import pytest
 from huggingface_hub import hf_hub_download
+from onnx import helper
+from onnxruntime.transformers.optimizer import optimize_model
 
 from support import reference
 from support.compare import assert_close
+from support.graph import Graph
+from support.quantized import random_quantized
 
 EXPORTS = Path(__file__).parent.parent / "exports"
 TORCH_PYTHON = EXPORTS.parent.parent / ".deps" / "torch" / "bin" / "python"
@@ -28,12 +32,16 @@ def check(brolly, path, runs, tolerance=None):
             assert_close(ours, theirs, tolerance, f"output {index}")
 
 
-def check_export(brolly, folder, name, tolerance=None):
+def load_runs(folder, name):
     runs = {}
     for key, array in np.load(folder / f"{name}.npz").items():
         run, input_name = key.split("/")
         runs.setdefault(run, {})[input_name] = array
-    check(brolly, folder / f"{name}.onnx", runs.values(), tolerance)
+    return runs.values()
+
+
+def check_export(brolly, folder, name, tolerance=None):
+    check(brolly, folder / f"{name}.onnx", load_runs(folder, name), tolerance)
 
 
 def export(folder, name, size):
@@ -48,13 +56,43 @@ def test_tiny(brolly, name):
     check_export(brolly, EXPORTS, name)
 
 
+@pytest.mark.parametrize("name", ["qwen2-fp32-dynamo23", "qwen2-fp16-dynamo"])
+def test_plain_decoder_with_four_bit_weights(brolly, tmp_path, name):
+    """The q4 and q4f16 files of transformers.js are plain exports with their products replaced."""
+    model = onnx.load(EXPORTS / f"{name}.onnx")
+    graph = Graph(np.float16 if "fp16" in name else np.float32)
+    matrices = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "MatMul" and node.input[1] in matrices:
+            columns, rows = matrices[node.input[1]]
+            random_quantized(graph, rows, columns, zero_points="packed").multiply(
+                graph, node.input[0]
+            )
+            graph.nodes[-1].output[0] = node.output[0]
+            node.CopyFrom(graph.nodes[-1])
+    assert len(graph.nodes) == 8
+    model.graph.initializer.extend(graph.constants)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, tmp_path / "model.onnx")
+    check(brolly, tmp_path / "model.onnx", load_runs(EXPORTS, name))
+
+
 @pytest.mark.only_on("cpu", "real")
-def test_published_minilm(brolly):
+@pytest.mark.parametrize("form", ["published", "fused", "fused-fp16"])
+def test_minilm(brolly, tmp_path, form):
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    if form != "published":
+        model = optimize_model(path, "bert", num_heads=12, hidden_size=384, opt_level=0)
+        assert model.get_fused_operator_statistics()["Attention"] == 6
+        if form == "fused-fp16":
+            model.convert_float_to_float16()
+        path = tmp_path / "model.onnx"
+        model.save_model_to_file(str(path))
     ids = np.random.default_rng(0).integers(1000, 30000, (3, 40))
     mask = (np.arange(40) < np.array([[40], [25], [3]])).astype(np.int64)
     feeds = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
-    check(brolly, path, [feeds, {name: array[:1, :7] for name, array in feeds.items()}])
+    runs = [feeds, {name: array[:1, :7] for name, array in feeds.items()}]
+    check(brolly, path, runs, 1e-2 if form == "fused-fp16" else None)
 
 
 @pytest.mark.slow

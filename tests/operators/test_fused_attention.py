@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 from support import reference
 from support.compare import FLOATS
 from support.graph import Graph
-from support.provider import raises
+from support.provider import raises, require_schema
 
 floats = pytest.mark.parametrize("dtype", FLOATS)
 
@@ -73,6 +73,7 @@ def test_past_with_grouped_heads(brolly, dtype, attributes):
 
 @floats
 def test_window_over_a_cache_that_is_partly_filled(brolly, dtype):
+    require_schema("Attention", "left_window_size")
     graph = Graph(dtype)
     operands = heads(graph, 66, 200, batch=3, count=1)
     lengths = graph.input(np.array([200, 90, 20]))
