@@ -20,6 +20,8 @@ enum {
   BROLLY_SINGLE_WAVES = 8,
   BROLLY_BATCH_WAVES = 16,
   BROLLY_STREAM_MAX_TOKENS = 8,
+  // Of shared memory, for its three arrays of floats.
+  BROLLY_SANDWICH_ROWS = 6,
 
   // A panel is the tiles that one block of a tiled product takes: two for each of its 8 waves.
   BROLLY_PANEL_TILES = 16,
@@ -67,9 +69,12 @@ typedef struct brolly_unit_align_t {
 typedef struct brolly_stream_product_t {
   brolly_product_t product;
   brolly_unit_layout_t layout;
-  float* partials;  // [splits][m][n, or gate then up], or NULL when there is one split
+  brolly_sandwich_t sandwich;  // zeros for none
+  float* partials;             // [splits][m][n, or gate then up], or NULL when there is one split
   int32_t tiles_per_block;
+  int32_t longer_blocks;  // the first blocks, which take one tile more
   int32_t units_per_split;
+  int32_t rows;  // of shared memory
 } brolly_stream_product_t;
 
 // The bytes from one token's activations to the next in shared memory; the 16 spread the banks.

@@ -65,6 +65,18 @@ typedef struct brolly_product_t {
   brolly_activation_t activation;
 } brolly_product_t;
 
+// A norm on either side of a residual addition, as Gemma has them, in front of a product that has
+// no norm of its own: sum = rms(x) * inner_weight + skip, and h = rms(sum) * weight. Each array is
+// of k floats, and aligned to 16 bytes.
+typedef struct brolly_sandwich_t {
+  const float* inner_weight;  // a constant
+  const float* weight;        // a constant
+  const float* skip;
+  float* sum;
+  float inner_epsilon;
+  float epsilon;
+} brolly_sandwich_t;
+
 // y[i] = W[indices[i]] of a weight that is not gated, so that tied embeddings need no second copy.
 typedef struct brolly_lookup_t {
   brolly_weight_format_t format;

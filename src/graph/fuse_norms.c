@@ -76,3 +76,18 @@ brolly_status_t brolly_fold_add_into_norm(brolly_graph_t* graph, brolly_node_t* 
   brolly_graph_hand_over(graph, node, add, 0);
   return NULL;
 }
+
+// The product takes the place of the norm, whose sum may have other uses before the product.
+brolly_status_t brolly_fold_sandwich_into_product(brolly_graph_t* graph, brolly_node_t* node) {
+  if (node->op != BROLLY_OP_PRODUCT || node->inputs[BROLLY_PRODUCT_RESIDUAL]) return NULL;
+  brolly_node_t* norm = brolly_sole_producer(node->inputs[BROLLY_PRODUCT_X], BROLLY_OP_NORM);
+  if (!norm || !norm->inputs[BROLLY_NORM_INNER_WEIGHT]) return NULL;
+  brolly_node_t fused = *node;
+  for (int slot = 0; slot <= BROLLY_NORM_INNER_WEIGHT; ++slot) {
+    fused.inputs[slot] = norm->inputs[slot];
+  }
+  fused.params.product.norm = norm->params.norm;
+  brolly_graph_rewrite(graph, norm, fused);
+  brolly_graph_hand_over(graph, node, norm, 0);
+  return NULL;
+}

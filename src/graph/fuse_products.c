@@ -114,7 +114,7 @@ brolly_status_t brolly_fold_into_product(brolly_graph_t* graph, brolly_node_t* n
 
 // The norm that makes the product's input, if the product could do its work.
 static const brolly_node_t* foldable_norm(const brolly_node_t* node) {
-  if (node->op != BROLLY_OP_PRODUCT) return NULL;
+  if (node->op != BROLLY_OP_PRODUCT || node->inputs[BROLLY_PRODUCT_NORM_WEIGHT]) return NULL;
   const brolly_node_t* norm = brolly_producer(node->inputs[BROLLY_PRODUCT_X], BROLLY_OP_NORM);
   if (!norm || norm->inputs[BROLLY_NORM_SKIP]) return NULL;
   const brolly_weight_format_t* format = &node->weight->format;
@@ -134,7 +134,7 @@ brolly_status_t brolly_fold_norms_into_products(brolly_graph_t* graph) {
     const brolly_node_t* norm = foldable_norm(node);
     if (!norm || takers[norm->outputs[0]->index] != norm->outputs[0]->uses) continue;
     --takers[norm->outputs[0]->index];
-    node->params.product.norm_epsilon = norm->params.norm.epsilon;
+    node->params.product.norm = norm->params.norm;
     brolly_graph_set_input(graph, node, BROLLY_PRODUCT_NORM_WEIGHT,
                            norm->inputs[BROLLY_NORM_WEIGHT]);
     brolly_graph_set_input(graph, node, BROLLY_PRODUCT_X, norm->inputs[BROLLY_NORM_X]);

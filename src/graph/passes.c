@@ -24,6 +24,7 @@ brolly_status_t brolly_graph_optimise(brolly_graph_t* graph) {
   BROLLY_TRY(apply(graph, brolly_fold_into_product));
   BROLLY_TRY(apply(graph, brolly_merge_projections));
   BROLLY_TRY(apply(graph, brolly_fold_add_into_norm));
+  BROLLY_TRY(apply(graph, brolly_fold_sandwich_into_product));
   BROLLY_TRY(brolly_fold_norms_into_products(graph));
   BROLLY_TRY(apply(graph, brolly_chain_maps));
   return brolly_tie_embeddings(graph);

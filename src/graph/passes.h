@@ -27,6 +27,7 @@ brolly_rule_t brolly_recognise_attention;
 brolly_rule_t brolly_fold_casts_into_norm;
 brolly_rule_t brolly_delay_norm;
 brolly_rule_t brolly_fold_add_into_norm;
+brolly_rule_t brolly_fold_sandwich_into_product;
 
 // fuse_attention.c
 brolly_rule_t brolly_fold_into_attention;

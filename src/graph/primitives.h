@@ -121,15 +121,18 @@ typedef struct brolly_rotary_params_t {
 } brolly_rotary_params_t;
 
 // With the node's weight; see brolly_product_t. The residual is broadcast with the result.
+// With a skip, the first four inputs and the second output are those of a whole norm.
 enum {
-  BROLLY_PRODUCT_X,
-  BROLLY_PRODUCT_NORM_WEIGHT,
+  BROLLY_PRODUCT_X = BROLLY_NORM_X,
+  BROLLY_PRODUCT_NORM_WEIGHT = BROLLY_NORM_WEIGHT,
+  BROLLY_PRODUCT_SKIP = BROLLY_NORM_SKIP,
+  BROLLY_PRODUCT_INNER_WEIGHT = BROLLY_NORM_INNER_WEIGHT,
   BROLLY_PRODUCT_BIAS,
   BROLLY_PRODUCT_RESIDUAL,
 };
 
 typedef struct brolly_product_params_t {
-  float norm_epsilon;
+  brolly_norm_params_t norm;
   brolly_activation_t activation;
 } brolly_product_params_t;
 

@@ -50,6 +50,8 @@ static brolly_status_t emit_step(brolly_emitter_t* emitter, const brolly_attenti
   int64_t keys =
       attention->window ? brolly_min(attention->window, attention->capacity) : attention->capacity;
   int64_t passes = brolly_ceil_div(keys, BROLLY_STEP_KEYS(kernels->head_size));
+  // The kernel never splits two passes.
+  if (passes <= 2) passes = 1;
   int64_t fitting =
       brolly_min(brolly_emitter_target(emitter)->processors, BROLLY_EMITTER_COUNTERS) / teams;
   brolly_step_attention_t arguments = {

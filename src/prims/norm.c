@@ -1,4 +1,6 @@
 // RMS norm over the last axis, alone or of a sum.
+#include "src/prims/norm.h"
+
 #include "src/prims/simple.h"
 
 static brolly_status_t check_weight(const brolly_tensor_t* weight, const brolly_shape_t* shape) {
@@ -10,7 +12,7 @@ static brolly_status_t check_weight(const brolly_tensor_t* weight, const brolly_
                       BROLLY_SHAPE_TEXT(&weight->shape), BROLLY_SHAPE_TEXT(shape));
 }
 
-static brolly_status_t infer(const brolly_call_t* call) {
+brolly_status_t brolly_infer_norm(const brolly_call_t* call) {
   const brolly_tensor_t* skip = call->inputs[BROLLY_NORM_SKIP];
   brolly_shape_t* shape = &call->outputs[0]->shape;
   *shape = call->inputs[BROLLY_NORM_X]->shape;
@@ -54,27 +56,26 @@ static brolly_status_t launch(brolly_emitter_t* emitter, const brolly_node_t* no
 }
 
 // The kernel does not broadcast, so such a sum is made by launches of its own.
-static brolly_status_t emit_broadcast_sum(brolly_emitter_t* emitter, const brolly_call_t* call) {
+static brolly_status_t emit_broadcast_sum(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                          float epsilon) {
   const brolly_tensor_t* x = call->inputs[BROLLY_NORM_X];
   const brolly_tensor_t* weight = call->inputs[BROLLY_NORM_INNER_WEIGHT];
   brolly_tensor_t addend = *x;
   if (weight) {
     addend.type = BROLLY_TYPE_F32;
     BROLLY_TRY(brolly_emitter_scratch(emitter, x->count, sizeof(float), &addend.data));
-    float epsilon = call->node->params.norm.inner_epsilon;
     BROLLY_TRY(launch(emitter, call->node, plain_norm(x, weight, epsilon, &addend), x->count));
   }
   return brolly_emit_add(emitter, &addend, call->inputs[BROLLY_NORM_SKIP], call->outputs[1]);
 }
 
-static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
-  const brolly_norm_params_t* params = &call->node->params.norm;
+brolly_status_t brolly_emit_norm(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                 const brolly_norm_params_t* params, const brolly_tensor_t* y) {
   const brolly_tensor_t* x = call->inputs[BROLLY_NORM_X];
   const brolly_tensor_t* skip = call->inputs[BROLLY_NORM_SKIP];
-  const brolly_tensor_t* y = call->outputs[0];
   brolly_norm_t norm = plain_norm(x, call->inputs[BROLLY_NORM_WEIGHT], params->epsilon, y);
   if (skip && (x->count != y->count || skip->count != y->count)) {
-    BROLLY_TRY(emit_broadcast_sum(emitter, call));
+    BROLLY_TRY(emit_broadcast_sum(emitter, call, params->inner_epsilon));
     norm.x = operand(call->outputs[1]);
   } else if (skip) {
     norm.inner_weight = operand(call->inputs[BROLLY_NORM_INNER_WEIGHT]);
@@ -85,4 +86,8 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return launch(emitter, call->node, norm, y->count);
 }
 
-const brolly_primitive_t brolly_primitive_norm = {.infer = infer, .emit = emit};
+static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
+  return brolly_emit_norm(emitter, call, &call->node->params.norm, call->outputs[0]);
+}
+
+const brolly_primitive_t brolly_primitive_norm = {.infer = brolly_infer_norm, .emit = emit};

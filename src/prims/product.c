@@ -1,4 +1,5 @@
 // Products with a packed weight. The weight's family chooses the kernels.
+#include "src/prims/norm.h"
 #include "src/prims/product_family.h"
 #include "src/prims/simple.h"
 
@@ -14,6 +15,7 @@ static brolly_status_t infer(const brolly_call_t* call) {
   const brolly_tensor_t* residual = call->inputs[BROLLY_PRODUCT_RESIDUAL];
   brolly_shape_t* shape = &call->outputs[0]->shape;
   *shape = call->inputs[BROLLY_PRODUCT_X]->shape;
+  if (call->inputs[BROLLY_PRODUCT_SKIP]) BROLLY_TRY(brolly_infer_norm(call));
   if (brolly_shape_last(shape) != format->k) {
     return brolly_error(BROLLY_INVALID_ARGUMENT,
                         "input A has shape %s, but its last dimension must be K, which is %d",
@@ -21,6 +23,47 @@ static brolly_status_t infer(const brolly_call_t* call) {
   }
   shape->dims[shape->rank - 1] = format->n;
   return residual ? brolly_shape_broadcast(shape, &residual->shape, shape) : NULL;
+}
+
+static bool is_aligned_row(const brolly_tensor_t* tensor, brolly_type_t type, int64_t length) {
+  return tensor->type == type && tensor->count == length && (uintptr_t)tensor->data % 16 == 0;
+}
+
+static bool takes_sandwich_in(const brolly_call_t* call) {
+  const brolly_weight_t* weight = call->node->weight;
+  int32_t k = weight->format.k;
+  bool fits = k <= weight->family->max_sandwich_columns &&
+              is_aligned_row(call->inputs[BROLLY_PRODUCT_X], weight->format.type, k) &&
+              is_aligned_row(call->outputs[1], BROLLY_TYPE_F32, k) &&
+              call->node->inputs[BROLLY_PRODUCT_INNER_WEIGHT]->is_constant;
+  for (int slot = BROLLY_PRODUCT_NORM_WEIGHT; slot <= BROLLY_PRODUCT_INNER_WEIGHT; ++slot) {
+    fits = fits && is_aligned_row(call->inputs[slot], BROLLY_TYPE_F32, k);
+  }
+  return fits;
+}
+
+static brolly_status_t emit_with_sandwich(brolly_emitter_t* emitter, const brolly_call_t* call,
+                                          brolly_product_t product) {
+  const brolly_product_family_t* family = call->node->weight->family;
+  const brolly_norm_params_t* params = &call->node->params.product.norm;
+  const brolly_tensor_t* sum = call->outputs[1];
+  brolly_sandwich_t sandwich = {
+      .inner_weight = call->inputs[BROLLY_PRODUCT_INNER_WEIGHT]->data,
+      .weight = product.norm_weight,
+      .skip = call->inputs[BROLLY_PRODUCT_SKIP]->data,
+      .sum = sum->data,
+      .inner_epsilon = params->inner_epsilon,
+      .epsilon = params->epsilon,
+  };
+  product.norm_weight = NULL;
+  product.m = sum->count / product.format.k;
+  if (takes_sandwich_in(call)) return family->emit_sandwich(emitter, &product, &sandwich);
+
+  brolly_tensor_t h = {.count = sum->count, .type = product.format.type, .shape = sum->shape};
+  BROLLY_TRY(brolly_emitter_scratch(emitter, h.count, brolly_type_size(h.type), &h.data));
+  BROLLY_TRY(brolly_emit_norm(emitter, call, params, &h));
+  product.x = h.data;
+  return family->emit_product(emitter, &product);
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
@@ -35,8 +78,9 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
                               .bias = brolly_input_data(call, BROLLY_PRODUCT_BIAS),
                               .y = y->data,
                               .m = x->count / weight->format.k,
-                              .norm_epsilon = call->node->params.product.norm_epsilon,
+                              .norm_epsilon = call->node->params.product.norm.epsilon,
                               .activation = call->node->params.product.activation};
+  if (call->inputs[BROLLY_PRODUCT_SKIP]) return emit_with_sandwich(emitter, call, product);
   brolly_tensor_t own = {.count = product.m * weight->format.n, .type = y->type, .shape = x->shape};
   if (!residual || (residual->count == y->count && own.count == y->count)) {
     product.residual = brolly_input_data(call, BROLLY_PRODUCT_RESIDUAL);

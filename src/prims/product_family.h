@@ -13,6 +13,10 @@ typedef struct brolly_product_family_t {
   brolly_status_t (*emit_pack)(brolly_emitter_t* emitter, const brolly_pack_t* pack);
   brolly_status_t (*emit_product)(brolly_emitter_t* emitter, const brolly_product_t* product);
   brolly_status_t (*emit_lookup)(brolly_emitter_t* emitter, const brolly_lookup_t* lookup);
+  // Optional: a product of one row, with a sandwich in the same launch.
+  brolly_status_t (*emit_sandwich)(brolly_emitter_t* emitter, const brolly_product_t* product,
+                                   const brolly_sandwich_t* sandwich);
+  int32_t max_sandwich_columns;
 } brolly_product_family_t;
 
 // In order of preference. The last two accept every format, on a GPU and on the CPU.

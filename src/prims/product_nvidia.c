@@ -13,6 +13,8 @@ enum {
   // Loads in flight need the rest of the multiprocessor's memory as cache.
   STREAM_SHARED_BYTES = 128 * 1024,
   MAX_SPLITS = 32,
+  // Two blocks then fit in the half of a multiprocessor's memory that is shared.
+  MAX_SANDWICH_COLUMNS = 3840,
 };
 
 static bool accepts(const brolly_target_t* target, const brolly_weight_format_t* format) {
@@ -88,20 +90,32 @@ static brolly_status_t reserve_partials(brolly_emitter_t* emitter, const brolly_
   return NULL;
 }
 
-static brolly_kernel_id_t stream_kernel(const brolly_weight_format_t* format, bool single) {
-  static const brolly_kernel_id_t kernels[][2] = {
-      {BROLLY_KERNEL_batch_product_f16, BROLLY_KERNEL_single_product_f16},
-      {BROLLY_KERNEL_batch_product_q4, BROLLY_KERNEL_single_product_q4},
-      {BROLLY_KERNEL_batch_product_q4_zeros, BROLLY_KERNEL_single_product_q4_zeros},
-      {BROLLY_KERNEL_batch_product_q8, BROLLY_KERNEL_single_product_q8},
-      {BROLLY_KERNEL_batch_product_q8_zeros, BROLLY_KERNEL_single_product_q8_zeros},
-  };
-  return kernels[format->bits ? format->bits / 2 - 1 + (format->has_zero_points != 0) : 0][single];
+typedef struct stream_kernels_t {
+  brolly_kernel_id_t single;
+  brolly_kernel_id_t sandwich;
+  brolly_kernel_id_t batch;
+} stream_kernels_t;
+
+#define STREAM_KERNELS(format)                                                     \
+  {BROLLY_KERNEL_single_product_##format, BROLLY_KERNEL_sandwich_product_##format, \
+   BROLLY_KERNEL_batch_product_##format}
+
+static brolly_kernel_id_t stream_kernel(const brolly_stream_product_t* arguments, bool single) {
+  static const stream_kernels_t table[] = {STREAM_KERNELS(f16), STREAM_KERNELS(q4),
+                                           STREAM_KERNELS(q4_zeros), STREAM_KERNELS(q8),
+                                           STREAM_KERNELS(q8_zeros)};
+  const brolly_weight_format_t* format = &arguments->product.format;
+  stream_kernels_t kernels =
+      table[format->bits ? format->bits / 2 - 1 + (format->has_zero_points != 0) : 0];
+  if (!single) return kernels.batch;
+  return arguments->sandwich.skip ? kernels.sandwich : kernels.single;
 }
 
-static brolly_status_t emit_stream(brolly_emitter_t* emitter, const brolly_product_t* product) {
+static brolly_status_t emit_stream(brolly_emitter_t* emitter, const brolly_product_t* product,
+                                   const brolly_sandwich_t* sandwich) {
   const brolly_target_t* target = brolly_emitter_target(emitter);
-  brolly_stream_product_t arguments = {.product = *product, .layout = layout_of(&product->format)};
+  brolly_stream_product_t arguments = {
+      .product = *product, .layout = layout_of(&product->format), .sandwich = *sandwich};
   const brolly_unit_layout_t* layout = &arguments.layout;
   int64_t sum_bytes = product->m * 16 * (int64_t)sizeof(float);
   int64_t room = brolly_min(target->max_shared_bytes, STREAM_SHARED_BYTES) - SHARED_RESERVE;
@@ -114,26 +128,30 @@ static brolly_status_t emit_stream(brolly_emitter_t* emitter, const brolly_produ
   arguments.units_per_split =
       (int32_t)brolly_ceil_div(layout->units, brolly_ceil_div(layout->units, most_units));
   int32_t splits = (int32_t)brolly_ceil_div(layout->units, arguments.units_per_split);
-  int64_t row_bytes = (product->m + (arguments.product.norm_weight != NULL)) *
-                      brolly_stream_pitch(arguments.units_per_split);
+  int norm_rows = sandwich->skip ? BROLLY_SANDWICH_ROWS : arguments.product.norm_weight != NULL;
+  arguments.rows = (int32_t)product->m + norm_rows;
+  int64_t row_bytes = (int64_t)arguments.rows * brolly_stream_pitch(arguments.units_per_split);
 
-  // Blocks fill every slot of the device. Were there fewer, dependent launch would put them
-  // wherever a slot comes free first: two on some multiprocessors, and none on others.
+  // Blocks fill every slot of the device, even if some get no tile. Were there fewer, dependent
+  // launch would put them wherever a slot comes free first: two on some multiprocessors, and none
+  // on others.
   bool single = product->m == 1 && splits == 1;
   int32_t waves = single ? BROLLY_SINGLE_WAVES : BROLLY_BATCH_WAVES;
   int64_t slots = brolly_max(1, target->processors * (single ? 2 : 1) / splits);
   int64_t most_tiles = (room - row_bytes) / sum_bytes - waves;
-  int64_t rounds = brolly_ceil_div(layout->tiles, most_tiles * slots);
-  arguments.tiles_per_block = (int32_t)brolly_ceil_div(layout->tiles, rounds * slots);
+  int64_t blocks = brolly_ceil_div(layout->tiles, most_tiles * slots) * slots;
+  arguments.tiles_per_block = (int32_t)(layout->tiles / blocks);
+  arguments.longer_blocks = (int32_t)(layout->tiles % blocks);
   brolly_grid_t grid = {
-      .x = brolly_ceil_div(layout->tiles, arguments.tiles_per_block),
+      .x = blocks,
       .y = splits,
       .threads = waves * 32,
-      .shared_bytes = (int32_t)(row_bytes + (arguments.tiles_per_block + waves) * sum_bytes),
+      .shared_bytes =
+          (int32_t)(row_bytes + (brolly_ceil_div(layout->tiles, blocks) + waves) * sum_bytes),
   };
   BROLLY_TRY(reserve_partials(emitter, product, splits, &arguments.partials));
-  BROLLY_TRY(brolly_emit(emitter, stream_kernel(&product->format, single), grid, &arguments,
-                         sizeof arguments));
+  BROLLY_TRY(
+      brolly_emit(emitter, stream_kernel(&arguments, single), grid, &arguments, sizeof arguments));
   if (splits == 1) return NULL;
   return brolly_emit_product_finish(emitter, &arguments.product, arguments.partials, splits);
 }
@@ -252,8 +270,9 @@ static brolly_status_t emit_panels(brolly_emitter_t* emitter, const brolly_produ
 static brolly_status_t emit_product(brolly_emitter_t* emitter, const brolly_product_t* product) {
   brolly_product_t aligned = *product;
   BROLLY_TRY(align_input(emitter, &aligned));
-  return product->m <= BROLLY_STREAM_MAX_TOKENS ? emit_stream(emitter, &aligned)
-                                                : emit_panels(emitter, &aligned);
+  return product->m <= BROLLY_STREAM_MAX_TOKENS
+             ? emit_stream(emitter, &aligned, &(brolly_sandwich_t){0})
+             : emit_panels(emitter, &aligned);
 }
 
 const brolly_product_family_t brolly_product_nvidia = {
@@ -262,4 +281,6 @@ const brolly_product_family_t brolly_product_nvidia = {
     .emit_pack = emit_pack,
     .emit_product = emit_product,
     .emit_lookup = emit_lookup,
+    .emit_sandwich = emit_stream,
+    .max_sandwich_columns = MAX_SANDWICH_COLUMNS,
 };

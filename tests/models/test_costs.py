@@ -38,6 +38,13 @@ def test_a_llama_layer_takes_at_most_five_launches(brolly):
     assert 0 < three_layers["launches"] - two_layers["launches"] <= 5 * STEPS
 
 
+@pytest.mark.only_on("cuda")
+def test_so_does_a_gemma_layer_with_its_four_norms(brolly):
+    _, rise = count_steady_decode(brolly, "gemma3-cuda-int4-tuned")
+    layers, before_and_after = 6, 9
+    assert rise["launches"] <= (5 * layers + before_and_after) * STEPS
+
+
 @pytest.mark.parametrize("name", [LLAMA, "qwen3-cuda-int4"], ids=["untied", "tied"])
 def test_weights_are_loaded_once(brolly, name):
     with brolly.counting() as rise:

@@ -87,6 +87,26 @@ def test_addition_that_broadcasts_before_a_norm(brolly, other, inner_norm):
     graph.check(brolly, norm(graph, total), norm(graph, total), total)
 
 
+@pytest.mark.parametrize(
+    ("x", "skip"),
+    [((1, 8), (1, 8)), ((1, 2120), (1, 2120)), ((3, 72), (3, 72)), ((1, 72), (2, 1, 72))],
+)
+def test_norms_around_a_residual_before_a_product(brolly, x, skip):
+    """Gemma's, whose residual stream is in fp32."""
+    graph, width = Graph(np.float16), x[-1]
+
+    def wide_norm(value, epsilon):
+        weight = graph.random(width).astype(np.float32)
+        return graph.node("SimplifiedLayerNormalization", value, weight, epsilon=epsilon)
+
+    widened = graph.node("Cast", graph.random_input(*x), to=element_type(np.float32))
+    stream = graph.input(graph.random(*skip).astype(np.float32))
+    total = graph.node("Add", stream, wide_norm(widened, 0.5))
+    early_use = graph.node("Neg", total)
+    normed = graph.node("Cast", wide_norm(total, 2.0), to=element_type(np.float16))
+    graph.check(brolly, random_quantized(graph, 200, width).multiply(graph, normed), early_use)
+
+
 @pytest.mark.parametrize(("axis", "index"), [(0, 1), (1, -1), (2, 3), (-1, 3), (2, [3, 4])])
 def test_gather_after_a_norm(brolly, axis, index):
     graph = Graph()

@@ -67,6 +67,18 @@ DEVICE void copy_async(void* shared, const void* global, bool valid) {
 #endif
 }
 
+// The same through the first-level cache, which is much faster for what many blocks read at once.
+DEVICE void copy_async_cached(void* shared, const void* global, bool valid) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(shared)), "l"(global), "r"(valid ? 16 : 0)
+               : "memory");
+#else
+  copy_async(shared, global, valid);
+#endif
+}
+
 // Closes a group, which may be empty, of the thread's copies.
 DEVICE void commit_copies(void) {
 #if __CUDA_ARCH__ >= 800

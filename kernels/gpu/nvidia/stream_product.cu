@@ -14,7 +14,7 @@ struct share_t {
   int units;
   int units_per_wave;
 
-  // Shared memory holds a row for each token, one for the norm's weight, and then the sums.
+  // Shared memory holds a row for each token, those of the norm, and then the sums.
   DEVICE_METHOD half8* row(int index) const {
     return (half8*)(dynamic_shared() + index * brolly_stream_pitch(units));
   }
@@ -25,8 +25,8 @@ DEVICE share_t find_share(const brolly_stream_product_t& a) {
   constexpr bool SINGLE = WAVES == BROLLY_SINGLE_WAVES;
   share_t share;
   share.tokens = SINGLE ? 1 : (int)a.product.m;
-  share.first_tile = block_x() * a.tiles_per_block;
-  share.tiles = min(a.tiles_per_block, a.layout.tiles - share.first_tile);
+  share.first_tile = block_x() * a.tiles_per_block + min(block_x(), a.longer_blocks);
+  share.tiles = a.tiles_per_block + (block_x() < a.longer_blocks);
   share.first_unit = SINGLE ? 0 : block_y() * a.units_per_split;
   share.units = SINGLE ? a.layout.units : min(a.units_per_split, a.layout.units - share.first_unit);
   share.units_per_wave = (share.tiles * share.units + WAVES - 1) / WAVES;
@@ -50,8 +50,20 @@ DEVICE void start_row(const brolly_product_t& p, const share_t& share, const cre
                       const half* source) {
   for (int i = crew.thread; i < share.units * (BROLLY_UNIT_COLUMNS / 8); i += crew.threads) {
     int column = share.first_unit * BROLLY_UNIT_COLUMNS + i * 8;
-    copy_async(share.row(crew.row) + i, source + column, column < p.format.k);
+    copy_async_cached(share.row(crew.row) + i, source + column, column < p.format.k);
   }
+}
+
+// Every thread of the block calls this, with its part of the squares of its crew's row.
+template <int WAVES>
+DEVICE float crew_norm_factor(float8 squares, const crew_t& crew, int width, float epsilon,
+                              float (&of_waves)[WAVES]) {
+  float sum = wave_sum(add_up(squares));
+  if (lane_index() == 0) of_waves[wave_index()] = sum;
+  block_barrier();
+  int waves = crew.threads / 32;
+  UNROLL for (int i = 0; i < 8; i++) squares[i] = i < waves ? of_waves[crew.row * waves + i] : 0;
+  return inverse_sqrt(add_up(squares) * fast_reciprocal((float)width) + epsilon);
 }
 
 // The factor is applied before rounding to fp16, since x times the norm's weight may not fit.
@@ -65,21 +77,51 @@ DEVICE void normalise_rows(const brolly_product_t& p, const share_t& share, cons
     float8 x = CONVERT(float8, row[i]);
     sums += x * x;
   }
-  float sum = wave_sum(add_up(sums));
-  if (lane_index() == 0) squares[wave_index()] = sum;
-  block_barrier();
-  int waves = crew.threads / 32;
-  UNROLL for (int i = 0; i < 8; i++) sums[i] = i < waves ? squares[crew.row * waves + i] : 0;
-  float factor = inverse_sqrt(add_up(sums) * fast_reciprocal((float)p.format.k) + p.norm_epsilon);
+  float factor = crew_norm_factor(sums, crew, p.format.k, p.norm_epsilon, squares);
   for (int i = crew.thread; i < vectors; i += crew.threads) {
     row[i] = CONVERT(half8, CONVERT(float8, row[i]) * factor) * share.row(share.tokens)[i];
   }
 }
 
+// Each of a sandwich's arrays takes two rows of shared memory.
+enum { INNER_WEIGHT_ROW = 1, OUTER_WEIGHT_ROW = 3, SKIP_ROW = 5 };
+
+DEVICE void start_floats(const share_t& share, int row, const float* source, int width) {
+  for (int i = thread_index(); i < width / 4; i += BROLLY_SINGLE_WAVES * 32) {
+    copy_async_cached(share.row(row) + i, source + i * 4, true);
+  }
+}
+
+// Every block works out the sum, and the first writes it.
+DEVICE void normalise_sandwich(const brolly_sandwich_t& s, int width, const share_t& share,
+                               const crew_t& crew) {
+  SHARED float squares[2][BROLLY_SINGLE_WAVES];
+  float8 sums = 0;
+  for (int i = crew.thread; i < width / 8; i += crew.threads) {
+    float8 x = CONVERT(float8, share.row(0)[i]);
+    sums += x * x;
+  }
+  float factor = crew_norm_factor(sums, crew, width, s.inner_epsilon, squares[0]);
+  half4* row = (half4*)share.row(0);
+  float4* stream = (float4*)share.row(SKIP_ROW);
+  sums = 0;
+  for (int i = crew.thread; i < width / 4; i += crew.threads) {
+    float4 weight = ((const float4*)share.row(INNER_WEIGHT_ROW))[i];
+    float4 sum = CONVERT(float4, row[i]) * factor * weight + stream[i];
+    sums.lo += sum * sum;
+    stream[i] = sum;
+    if (block_x() == 0) ((float4*)s.sum)[i] = sum;
+  }
+  factor = crew_norm_factor(sums, crew, width, s.epsilon, squares[1]);
+  for (int i = crew.thread; i < width / 4; i += crew.threads) {
+    row[i] = CONVERT(half4, stream[i] * factor * ((const float4*)share.row(OUTER_WEIGHT_ROW))[i]);
+  }
+}
+
 // One output of a block, and the waves whose sums make it up.
 struct output_t {
-  int token;  // -1 for none
-  int column;
+  int token;
+  int column;  // -1 past the block's last output
   int first_sum;
   int waves;
 };
@@ -87,20 +129,21 @@ struct output_t {
 DEVICE output_t locate_output(const brolly_product_t& p, const share_t& share, int index) {
   int row_bits = p.format.gated ? 3 : 4;
   int rows = share.tiles << row_bits;
-  int token = share.tokens == 1 ? index >= rows : index / rows;
+  int token = share.tokens == 1 ? 0 : index / rows;
   int row = index - token * rows;
   int tile = row >> row_bits;
   int first_wave = tile * share.units / share.units_per_wave;
   output_t output;
   output.column = (share.first_tile << row_bits) + row;
-  output.token = token < share.tokens && output.column < p.format.n ? token : -1;
+  output.token = token;
   output.first_sum = ((tile + first_wave) * share.tokens + token) * 16 + row - (tile << row_bits);
   output.waves = ((tile + 1) * share.units - 1) / share.units_per_wave - first_wave + 1;
+  if (index >= rows * share.tokens || output.column >= p.format.n) output.column = -1;
   return output;
 }
 
 DEVICE half load_residual(const brolly_product_t& p, const output_t& output) {
-  if (!p.residual || output.token < 0) return 0;
+  if (!p.residual || output.column < 0) return 0;
   return ((const half*)p.residual)[output.token * p.format.n + output.column];
 }
 
@@ -108,7 +151,7 @@ template <int WAVES>
 DEVICE void finish_output(const brolly_stream_product_t& a, int tokens, const float* sums,
                           const output_t& output, half residual) {
   const brolly_product_t& p = a.product;
-  if (output.token < 0) return;
+  if (output.column < 0) return;
   float sum = 0;
   float up = 0;
   UNROLL for (int wave = 0; wave < WAVES; wave++) {
@@ -194,12 +237,14 @@ struct quarter_columns_t {
   }
 };
 
-template <int WAVES, template <int, bool> class COLUMNS, int BITS, bool ZEROS, int RING>
+template <int WAVES, template <int, bool> class COLUMNS, int BITS, bool ZEROS, int RING,
+          bool SANDWICH = false>
 DEVICE void stream_product(const brolly_stream_product_t& a) {
   allow_next_kernel();
   const brolly_product_t& p = a.product;
   const brolly_unit_layout_t& layout = a.layout;
   share_t share = find_share<WAVES>(a);
+  if (!share.tiles) return wait_for_previous_kernel();
   int wave = uniform_wave_index();
   int first = wave * share.units_per_wave;
   int remaining = min(share.units_per_wave, share.tiles * share.units - first);
@@ -218,23 +263,29 @@ DEVICE void stream_product(const brolly_stream_product_t& a) {
   };
   unit_t<BITS> ring[RING];
   UNROLL for (int r = 0; r < RING; r++) fetch(ring[r], r < remaining);
-  if (p.norm_weight) {
+  if (!SANDWICH && p.norm_weight) {
     start_row(p, share, {share.tokens, thread_index(), WAVES * 32}, (const half*)p.norm_weight);
   }
   output_t output = locate_output(p, share, thread_index());
   crew_t crew = find_crew<WAVES>(share.tokens);
+  if (SANDWICH) {
+    start_floats(share, INNER_WEIGHT_ROW, a.sandwich.inner_weight, p.format.k);
+    start_floats(share, OUTER_WEIGHT_ROW, a.sandwich.weight, p.format.k);
+  }
 
   wait_for_previous_kernel();
   if (crew.row < share.tokens) start_row(p, share, crew, (const half*)p.x + crew.row * p.format.k);
+  if (SANDWICH) start_floats(share, SKIP_ROW, a.sandwich.skip, p.format.k);
   commit_copies();
   half residual = load_residual(p, output);
   wait_for_copies<0>();
-  if (p.norm_weight) normalise_rows<WAVES>(p, share, crew);
+  if (!SANDWICH && p.norm_weight) normalise_rows<WAVES>(p, share, crew);
+  if (SANDWICH) normalise_sandwich(a.sandwich, p.format.k, share, crew);
   block_barrier();
 
   // Going through a block's units, either the tile or the wave changes at each new set of sums, so
   // their total numbers the sets.
-  float* sums = (float*)share.row(share.tokens + (p.norm_weight != nullptr));
+  float* sums = (float*)share.row(a.rows);
   float* set = sums + (tile + wave) * share.tokens * 16;
   COLUMNS<BITS, ZEROS> columns = {};
   const half8* x = columns.first_vector(share);
@@ -264,6 +315,10 @@ DEVICE void stream_product(const brolly_stream_product_t& a) {
 #define STREAM_PRODUCTS(format, single_columns, bits, zeros, single_ring, batch_ring)             \
   KERNEL(single_product_##format, BROLLY_SINGLE_WAVES * 32, 2, const brolly_stream_product_t a) { \
     stream_product<BROLLY_SINGLE_WAVES, single_columns, bits, zeros, single_ring>(a);             \
+  }                                                                                               \
+  KERNEL(sandwich_product_##format, BROLLY_SINGLE_WAVES * 32, 2,                                  \
+         const brolly_stream_product_t a) {                                                       \
+    stream_product<BROLLY_SINGLE_WAVES, single_columns, bits, zeros, single_ring, true>(a);       \
   }                                                                                               \
   KERNEL(batch_product_##format, BROLLY_BATCH_WAVES * 32, 1, const brolly_stream_product_t a) {   \
     stream_product<BROLLY_BATCH_WAVES, token_columns_t, bits, zeros, batch_ring>(a);              \

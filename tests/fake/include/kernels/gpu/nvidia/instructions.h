@@ -27,6 +27,10 @@ DEVICE void copy_async(void* shared, const void* global, bool valid) {
   fake_copy_async(shared, global, 16, valid ? 16 : 0);
 }
 
+DEVICE void copy_async_cached(void* shared, const void* global, bool valid) {
+  copy_async(shared, global, valid);
+}
+
 DEVICE void commit_copies(void) {
   fake_commit_copies();
 }
