@@ -12,6 +12,9 @@ from .errors import BrollyError
 from .generation import Generator
 from .sampling import Sampler
 
+# A terminal shows no more than this, and making text of each token alone would slow a GPU's loop.
+_PIECE_SECONDS = 1 / 60
+
 
 @dataclass
 class Statistics:
@@ -79,18 +82,29 @@ class Conversation:
         statistics.prompt_seconds += first_token_at - started
 
         last_length = min(generator.capacity, generator.length + max_tokens - 1)
-        decode, pieces = self._format.text_stream(), []
+        decode, next_piece_at = self._format.text_stream(), 0.0
+        pieces: list[str] = []
+        waiting: list[int] = []
+
+        def take_piece() -> str:
+            pieces.append("".join(filter(None, map(decode, waiting))))
+            waiting.clear()
+            return pieces[-1]
+
         self.was_cut = False
         try:
             while token not in self._end_tokens:
-                if piece := decode(token):
-                    pieces.append(piece)
+                waiting.append(token)
+                if (now := time.perf_counter()) >= next_piece_at and (piece := take_piece()):
+                    next_piece_at = now + _PIECE_SECONDS
                     yield piece
                 if generator.length == last_length:
                     self.was_cut = True
                     break
                 token = sample(generator.step(token)[0])
                 statistics.steps += 1
+            if piece := take_piece():
+                yield piece
         finally:
             statistics.step_seconds += time.perf_counter() - first_token_at
             self._turns += [question, {"role": "assistant", "content": "".join(pieces)}]

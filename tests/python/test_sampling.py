@@ -54,8 +54,9 @@ def test_tokens_come_as_often_as_they_should(settings, offset, dtype):
 
 @each_type
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_overflowed_logits_are_an_error(value, dtype):
-    logits = random_logits(100, 0, dtype)
-    logits[3] = value
+@pytest.mark.parametrize(("size", "where"), [(100, 3), (9001, 3), (9001, -1)])
+def test_overflowed_logits_are_an_error(size, where, value, dtype):
+    logits = random_logits(size, 0, dtype)
+    logits[where] = value
     with pytest.raises(BrollyError, match="not finite"):
         Sampler(0.5, 10)(logits)

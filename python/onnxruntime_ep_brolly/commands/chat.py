@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import os
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..chat_format import ChatFormat
@@ -21,8 +21,6 @@ from .weight_format import weight_format
 
 DEFAULT_CONTEXT = 8192
 MAX_PROMPT_BYTES = 64 << 20
-# A terminal shows no more than this, and a write for each token would slow a GPU's loop.
-_FLUSH_SECONDS = 1 / 60
 
 
 def _sampler(arguments: argparse.Namespace, defaults: Settings) -> Sampler:
@@ -49,14 +47,17 @@ def _valid_unicode(argument: str) -> str:
 
 
 def _start(arguments: argparse.Namespace, device: Device, model: Path) -> Conversation:
-    facts, chat_format = ModelFacts(model), ChatFormat(model)
+    facts = ModelFacts(model)
     defaults = Settings.read(find_beside(model, "generation_config.json"), optional=True)
     sampler, capacity = _sampler(arguments, defaults), _capacity(arguments.context, facts)
-    if not chat_format.has_template:
-        note("The model has no chat template, so it will continue your text.")
-    with status(f"Loading onto {device.name}"):
+    # A large tokenizer takes as long to load as a large model does on a GPU.
+    with ThreadPoolExecutor(1) as helper, status(f"Loading onto {device.name}"):
+        loading = helper.submit(ChatFormat, model)
         session = device.open(model, threads=arguments.threads)
         generator = Generator(device, session, facts, capacity)
+        chat_format = loading.result()
+    if not chat_format.has_template:
+        note("The model has no chat template, so it will continue your text.")
     end_tokens = facts.end_tokens() + chat_format.end_tokens() + defaults.token_ids("eos_token_id")
     system = arguments.system and _valid_unicode(arguments.system)
     return Conversation(generator, chat_format, sampler, end_tokens, system)
@@ -78,17 +79,15 @@ def _single_prompt(arguments: argparse.Namespace) -> str | None:
 
 
 def _answer(conversation: Conversation, question: str, max_tokens: int) -> None:
-    forgotten, next_flush = conversation.forgotten_turns, 0.0
+    forgotten, has_text = conversation.forgotten_turns, False
     pieces = conversation.reply(question, max_tokens)
     try:
         for piece in pieces:
-            sys.stdout.write(piece)
-            if (now := time.monotonic()) >= next_flush:
-                sys.stdout.flush()
-                next_flush = now + _FLUSH_SECONDS
+            has_text = True
+            print(piece, end="", flush=True)
     finally:
         pieces.close()
-        if next_flush:
+        if has_text:
             print(flush=True)
     if conversation.forgotten_turns > forgotten:
         note("[The context was full, so the oldest turns are forgotten.]")
