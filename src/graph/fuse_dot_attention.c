@@ -147,10 +147,10 @@ static bool has_matrices(const brolly_value_t* value) {
 
 static bool suits_kernels(const brolly_node_t* attention, brolly_type_t type) {
   brolly_value_t* const* inputs = attention->inputs;
-  for (int slot = 0; slot <= BROLLY_DOT_MASK && inputs[slot]; ++slot) {
-    if (inputs[slot]->type != type) return false;
-    if (slot != BROLLY_DOT_MASK && !has_matrices(inputs[slot])) return false;
+  for (int slot = 0; slot < BROLLY_DOT_MASK; ++slot) {
+    if (inputs[slot]->type != type || !has_matrices(inputs[slot])) return false;
   }
+  if (inputs[BROLLY_DOT_MASK] && inputs[BROLLY_DOT_MASK]->type != type) return false;
   return type != BROLLY_TYPE_BF16 &&
          brolly_max(brolly_shape_last(&inputs[BROLLY_DOT_QUERY]->shape),
                     brolly_shape_last(&inputs[BROLLY_DOT_VALUE]->shape)) <= BROLLY_MAX_HEAD_SIZE;

@@ -140,7 +140,8 @@ static choice_t price_streamed(const brolly_target_t* target, const brolly_row_p
                                const variant_t* variant) {
   const brolly_product_t* product = &problem->product;
   int64_t room = brolly_min(target->max_shared_bytes, BLOCK_SHARED_BYTES) - FIXED_SHARED_BYTES;
-  int64_t most_columns = room / staged_bytes(variant, BROLLY_TILE_DEPTH) * BROLLY_TILE_DEPTH;
+  int64_t most_tiles = room / brolly_max(1, staged_bytes(variant, BROLLY_TILE_DEPTH));
+  int64_t most_columns = most_tiles * BROLLY_TILE_DEPTH;
   int64_t splits = brolly_ceil_div(problem->layout.columns, most_columns);
   double weights = (double)brolly_ceil_div(product->m, variant->x_rows) * problem->layout.rows *
                    problem->layout.columns;
