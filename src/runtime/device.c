@@ -148,6 +148,13 @@ brolly_status_t brolly_check_memory_kind(brolly_memory_kind_t kind) {
   return brolly_error(BROLLY_INVALID_ARGUMENT, "there is no memory kind %d", (int)kind);
 }
 
+bool brolly_device_make_room(brolly_device_t* device, brolly_status_t status) {
+  if (brolly_status_code(status) != BROLLY_OUT_OF_MEMORY) return false;
+  brolly_status_free(status);
+  brolly_pools_trim(device, true);
+  return true;
+}
+
 brolly_status_t brolly_device_allocate(brolly_device_t* device, brolly_memory_kind_t kind,
                                        uint64_t bytes, void** out_memory) {
   *out_memory = NULL;
@@ -157,12 +164,7 @@ brolly_status_t brolly_device_allocate(brolly_device_t* device, brolly_memory_ki
   }
   void* memory;
   size_t size = bytes ? bytes : 1;
-  brolly_status_t status = device->driver->allocate(device->context, kind, size, &memory);
-  if (brolly_status_code(status) == BROLLY_OUT_OF_MEMORY) {
-    brolly_status_free(status);
-    brolly_pools_trim(device, true);
-    status = device->driver->allocate(device->context, kind, size, &memory);
-  }
+  brolly_status_t status = BROLLY_CALL_WITH_ROOM(device, allocate, kind, size, &memory);
   BROLLY_TRY(brolly_device_watch(device, status));
   brolly_count(BROLLY_COUNTER_DRIVER_ALLOCATIONS, 1);
   *out_memory = memory;

@@ -45,7 +45,19 @@ brolly_status_t brolly_device_watch(brolly_device_t* device, brolly_status_t sta
 
 brolly_status_t brolly_check_memory_kind(brolly_memory_kind_t kind);
 
-// From the driver. When that fails, it trims the device's pools and tries again.
+// If `status` is a lack of memory, frees it, trims the device's pools and returns true.
+bool brolly_device_make_room(brolly_device_t* device, brolly_status_t status);
+
+// The status of a driver's call that takes memory, as streams, code and graphs do too. What the
+// pools have cached must not make it fail. The caller does not hold the runtime's lock.
+#define BROLLY_CALL_WITH_ROOM(device, field, ...)                                     \
+  __extension__({                                                                     \
+    brolly_status_t first_ = (device)->driver->field((device)->context, __VA_ARGS__); \
+    brolly_device_make_room(device, first_)                                           \
+        ? (device)->driver->field((device)->context, __VA_ARGS__)                     \
+        : first_;                                                                     \
+  })
+
 brolly_status_t brolly_device_allocate(brolly_device_t* device, brolly_memory_kind_t kind,
                                        uint64_t bytes, void** out_memory);
 

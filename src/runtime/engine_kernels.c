@@ -86,7 +86,7 @@ brolly_launch_mode_t brolly_engine_launch_mode(const brolly_device_t* device) {
   return device->driver->synchronous ? BROLLY_LAUNCH_SERIAL : BROLLY_LAUNCH_OVERLAPPED;
 }
 
-static brolly_status_t load_image(const brolly_device_t* device, const brolly_kernel_image_t* image,
+static brolly_status_t load_image(brolly_device_t* device, const brolly_kernel_image_t* image,
                                   module_t* module, void** functions) {
   size_t packed_bytes = (size_t)(image->end - image->begin);
   unsigned long long bytes = ZSTD_getFrameContentSize(image->begin, packed_bytes);
@@ -96,7 +96,7 @@ static brolly_status_t load_image(const brolly_device_t* device, const brolly_ke
   }
   module->code[bytes] = 0;
   void* handle;
-  BROLLY_TRY(device->driver->load_module(device->context, module->code, &handle));
+  BROLLY_TRY(BROLLY_CALL_WITH_ROOM(device, load_module, module->code, &handle));
   module->handle = handle;
   for (int id = 0; id < BROLLY_KERNEL_COUNT; id++) {
     const gpu_kernel_t* kernel = &gpu_kernels[id];
@@ -104,8 +104,8 @@ static brolly_status_t load_image(const brolly_device_t* device, const brolly_ke
         strcmp(kernel->unit, image->unit) != 0) {
       continue;
     }
-    BROLLY_TRY(device->driver->find_function(device->context, handle, kernel->name,
-                                             brolly_engine_launch_mode(device), &functions[id]));
+    BROLLY_TRY(BROLLY_CALL_WITH_ROOM(device, find_function, handle, kernel->name,
+                                     brolly_engine_launch_mode(device), &functions[id]));
   }
   return NULL;
 }

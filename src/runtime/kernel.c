@@ -48,7 +48,7 @@ brolly_status_t brolly_executable_load(brolly_device_t* device, const void* code
   if (!executable) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
   memcpy(executable->code, code, code_bytes);
   brolly_status_t status =
-      device->driver->load_module(device->context, executable->code, &executable->module);
+      BROLLY_CALL_WITH_ROOM(device, load_module, executable->code, &executable->module);
   if (status) {
     free(executable);
     return brolly_status_prefix(brolly_device_watch(device, status), "cannot load code on %s",
@@ -89,9 +89,9 @@ brolly_status_t brolly_kernel_find(brolly_executable_t* executable, const char* 
   BROLLY_BEGIN_CALL(executable && name && out_kernel);
   brolly_device_t* device = executable->device;
   void* function;
-  BROLLY_TRY(brolly_device_watch(
-      device, device->driver->find_function(device->context, executable->module, name,
-                                            BROLLY_LAUNCH_PACKED, &function)));
+  BROLLY_TRY(
+      brolly_device_watch(device, BROLLY_CALL_WITH_ROOM(device, find_function, executable->module,
+                                                        name, BROLLY_LAUNCH_PACKED, &function)));
   if (!function) {
     return brolly_error(BROLLY_NOT_FOUND, "the code has no kernel '%s'; is it extern \"C\"?", name);
   }

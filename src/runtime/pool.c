@@ -94,8 +94,8 @@ brolly_status_t brolly_pool_create(brolly_device_t* device, const brolly_pool_de
         round_up(desc->max_bytes, vendor ? BROLLY_VENDOR_POOL_UNIT : BROLLY_BLOCK_ALIGNMENT);
   }
   brolly_status_t status =
-      vendor ? device->driver->create_pool(device->context, capped ? pool->max_bytes : 0,
-                                           &pool->vendor_pool)
+      vendor ? BROLLY_CALL_WITH_ROOM(device, create_pool, capped ? pool->max_bytes : 0,
+                                     &pool->vendor_pool)
              : NULL;
   if (status) {
     free_pool(pool);

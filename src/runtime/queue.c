@@ -95,8 +95,7 @@ brolly_status_t brolly_queue_create(brolly_device_t* device, const brolly_queue_
   queue->device = device;
   queue->capacity = desc->capacity ? desc->capacity : DEFAULT_CAPACITY;
   void* stream;
-  brolly_status_t status =
-      device->driver->create_stream(device->context, desc->cpu_threads, &stream);
+  brolly_status_t status = BROLLY_CALL_WITH_ROOM(device, create_stream, desc->cpu_threads, &stream);
   if (!status) {
     queue->stream = stream;
     brolly_lock();

@@ -154,9 +154,9 @@ static brolly_status_t update(brolly_queue_t* queue, recording_t* recording, con
 }
 
 // A graph only saves time, so a driver that refuses one gets plain launches.
-static void build_graph(const brolly_device_t* device, recording_t* recording, size_t lead) {
-  brolly_status_t status = device->driver->build_graph(
-      device->context, recording->launches + lead, recording->count - lead,
+static void build_graph(brolly_device_t* device, recording_t* recording, size_t lead) {
+  brolly_status_t status = BROLLY_CALL_WITH_ROOM(
+      device, build_graph, recording->launches + lead, recording->count - lead,
       brolly_engine_launch_mode(device), &recording->graph);
   if (!status) brolly_count(BROLLY_COUNTER_GRAPH_BUILDS, 1);
   recording->graph_refused = status != NULL;

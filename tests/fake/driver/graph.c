@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/fake/driver/entry.h"
+#include "tests/fake/driver/memory.h"
 #include "tests/fake/driver/stream.h"
 
 typedef NAMED(brolly_cuda_kernel_node_t, brolly_hip_kernel_node_t) kernel_node_t;
@@ -78,6 +79,7 @@ static result_t add_kernel(void** out_node, void* graph_handle, void* const* dep
 static result_t instantiate(void** out_instance, void* handle, unsigned long long flags) {
   if (flags) misuse("the flags are not modelled");
   const graph_t* graph = object_of(GRAPH, handle);
+  if (!has_room_for_object()) return OUT_OF_MEMORY;
   instance_t* instance = allocate(sizeof *instance + graph->count * sizeof(launch_t));
   *instance = (instance_t){handle, graph->count};
   for (const node_t* node = graph->last; node; node = node->previous) {

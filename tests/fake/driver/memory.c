@@ -105,6 +105,10 @@ uint64_t free_device_bytes(int device) {
   return used_bytes[device] < driver.memory_bytes ? driver.memory_bytes - used_bytes[device] : 0;
 }
 
+bool has_room_for_object(void) {
+  return free_device_bytes(current_device) >= 1 << 20;
+}
+
 // Goes round the arena, so that a stale pointer stays invalid for long. Returns GRANULES if full.
 static size_t find_free_granules(size_t count) {
   size_t run = 0;

@@ -24,6 +24,8 @@ extern fake_arena_t arena;
 // NULL for pageable memory.
 allocation_t* find_allocation(uintptr_t address);
 uint64_t free_device_bytes(int device);
+// A real driver takes some of the current device's memory for a stream, a module or a graph.
+bool has_room_for_object(void);
 
 result_t allocate_device_memory(void** out_pointer, size_t size);
 result_t allocate_pinned_memory(void** out_pointer, size_t size);

@@ -29,6 +29,7 @@ result_t load_module(void** out_module, const void* image) {
   size_t size;
   result_t result = check_image(image, &size);
   if (result) return result;
+  if (!has_room_for_object()) return OUT_OF_MEMORY;
   if (!executor) load_executor();
   module_t module = {.image = duplicate(image, size), .device = current_device};
   *out_module = create_handle(MODULE, duplicate(&module, sizeof module));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/drivers/gpu_api.h"
+#include "tests/fake/driver/memory.h"
 
 #define MAX_STREAMS 4096
 
@@ -84,7 +85,7 @@ result_t create_stream(void** out_stream, unsigned flags) {
   if (flags != BROLLY_GPU_STREAM_NON_BLOCKING) misuse("only non-blocking streams are modelled");
   uint32_t index = 0;
   while (index < stream_count && (streams[index].alive || streams[index].first)) ++index;
-  if (index == MAX_STREAMS) return OUT_OF_MEMORY;
+  if (index == MAX_STREAMS || !has_room_for_object()) return OUT_OF_MEMORY;
   if (index == stream_count) ++stream_count;
   streams[index] = (stream_t){.device = current_device, .alive = true};
   *out_stream = create_handle(STREAM, &streams[index]);
