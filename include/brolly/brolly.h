@@ -19,6 +19,7 @@
 #include "brolly/library.h"
 #include "brolly/pool.h"
 #include "brolly/queue.h"
+#include "brolly/sampling.h"
 #include "brolly/semaphore.h"
 #include "brolly/status.h"
 

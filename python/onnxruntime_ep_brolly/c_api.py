@@ -1,8 +1,8 @@
-"""Just enough of include/brolly/ in ctypes to check and time the runtime."""
+"""Just enough of include/brolly/ in ctypes to sample, and to check and time the runtime."""
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_int, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_double, c_int, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any
 
@@ -61,6 +61,7 @@ _pool_statistics = _sized(
     max_bytes=c_uint64,
     release_threshold=c_uint64,
 )
+sample_desc = _sized(temperature=c_double, top_p=c_double, top_k=c_uint32, type=c_int)
 _order = _sized(
     waits=ctypes.POINTER(_Timepoint),
     wait_count=c_size_t,

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -6,7 +7,7 @@ from onnxruntime_ep_brolly.sampling import Sampler
 
 pytestmark = pytest.mark.only_on("cpu")
 
-each_type = pytest.mark.parametrize("dtype", [np.float16, np.float32])
+each_type = pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.bfloat16])
 # All positive, mixed among the largest, and all negative: fp16's bits order differently in each.
 each_offset = pytest.mark.parametrize("offset", [20, -6.5, -30])
 
@@ -33,8 +34,9 @@ def test_the_narrowest_settings_take_the_largest(size, offset, dtype):
     logits = random_logits(size, offset, dtype)
     for _ in ("anywhere", "last"):
         best = logits.astype(np.float32).argmax()
-        for sampler in (Sampler(0), Sampler(1, top_k=1), Sampler(1, top_p=0), Sampler(1e-9)):
+        for sampler in (Sampler(0), Sampler(1, top_k=1), Sampler(1, top_p=0)):
             assert sampler(logits) == best
+        assert logits[Sampler(1e-9)(logits)] == logits[best]
         logits[-1] = logits[best] + 1
 
 
@@ -53,10 +55,28 @@ def test_tokens_come_as_often_as_they_should(settings, offset, dtype):
 
 
 @each_type
-@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf])
 @pytest.mark.parametrize(("size", "where"), [(100, 3), (9001, 3), (9001, -1)])
 def test_overflowed_logits_are_an_error(size, where, value, dtype):
     logits = random_logits(size, 0, dtype)
     logits[where] = value
+    for sampler in (Sampler(0), Sampler(0.5), Sampler(0.5, 10)):
+        with pytest.raises(BrollyError, match="not finite"):
+            sampler(logits)
+
+
+@each_type
+def test_every_token_ruled_out_is_an_error(dtype):
     with pytest.raises(BrollyError, match="not finite"):
-        Sampler(0.5, 10)(logits)
+        Sampler(1)(np.full(100, -np.inf, dtype))
+
+
+@pytest.mark.parametrize("settings", [(-1,), (np.nan,), (np.inf,), (1, 0, 1.5)], ids=str)
+def test_bad_settings_are_an_error(settings):
+    with pytest.raises(BrollyError, match="must be"):
+        Sampler(*settings)(np.zeros(3, np.float32))
+
+
+def test_no_logits_are_an_error():
+    with pytest.raises(BrollyError, match="no logits"):
+        Sampler(1)(np.zeros(0, np.float32))
