@@ -140,9 +140,9 @@ static void a_layer_is_five_primitives(void** state) {
   }
 }
 
-static void a_layer_with_four_norms_is_seven(void** state) {
+static void so_is_a_layer_with_four_norms(void** state) {
   (void)state;
-  expect_steps(build_decoder((decoder_t){.has_post_norms = true}), "rlPAPnPPnPAPnPPnPAPnPPnmP");
+  expect_steps(build_decoder((decoder_t){.has_post_norms = true}), "rlPAPPPPAPPPPAPPPnmP");
 }
 
 static void elementwise_chains_join(void** state) {
@@ -201,7 +201,7 @@ static void half_conversions_match_the_compiler(void** state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_layer_is_five_primitives),
-      cmocka_unit_test(a_layer_with_four_norms_is_seven),
+      cmocka_unit_test(so_is_a_layer_with_four_norms),
       cmocka_unit_test(elementwise_chains_join),
       cmocka_unit_test(a_long_chain_needs_memory_for_two_values),
       cmocka_unit_test(half_conversions_match_the_compiler),
