@@ -144,10 +144,17 @@ DEVICE void convolve(const brolly_conv_t& a) {
   }
 }
 
+// On these chips the largest tiles would spill registers with as many blocks on a processor.
+#if __CUDA_ARCH__ < 800 || __CUDA_ARCH__ >= 1000
+#define FITTING(blocks, outputs) ((blocks) - ((outputs) >= 128 * 64))
+#else
+#define FITTING(blocks, outputs) (blocks)
+#endif
+
 #define CONV_KERNEL(pixels, channels, depth, wave_pixels, wave_channels, stages, blocks) \
   KERNEL(conv_##pixels##x##channels,                                                     \
-         (pixels) / (wave_pixels) * ((channels) / (wave_channels)) * WAVE_SIZE, blocks,  \
-         const brolly_conv_t a) {                                                        \
+         (pixels) / (wave_pixels) * ((channels) / (wave_channels)) * WAVE_SIZE,          \
+         FITTING(blocks, (pixels) * (channels)), const brolly_conv_t a) {                \
     convolve<pixels, channels, depth, wave_pixels, wave_channels, stages>(a);            \
   }
 BROLLY_NVIDIA_CONV_TILES(CONV_KERNEL)

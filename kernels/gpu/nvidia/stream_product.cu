@@ -327,5 +327,10 @@ DEVICE void stream_product(const brolly_stream_product_t& a) {
 STREAM_PRODUCTS(q4, quarter_columns_t, 4, false, 6, 5)
 STREAM_PRODUCTS(q4_zeros, quarter_columns_t, 4, true, 6, 5)
 STREAM_PRODUCTS(q8, quarter_columns_t, 8, false, 3, 3)
+#if __CUDA_ARCH__ == 800
+// A third unit in flight would spill.
+STREAM_PRODUCTS(q8_zeros, quarter_columns_t, 8, true, 3, 2)
+#else
 STREAM_PRODUCTS(q8_zeros, quarter_columns_t, 8, true, 3, 3)
+#endif
 STREAM_PRODUCTS(f16, token_columns_t, 16, false, 2, 2)
