@@ -104,7 +104,8 @@ def soak(brolly, runs):
         assert np.median(growth) <= limit, f"{name} grows by {growth}"
 
 
-@pytest.mark.only_on("cpu", "real")
+# A real driver's heap wanders by more than so few runs could leak, so it takes the long test.
+@pytest.mark.only_on("cpu")
 def test_memory_is_flat_on_eight_threads(brolly):
     soak(brolly, 4000)
 
