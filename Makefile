@@ -69,6 +69,7 @@ test-full: test all
 	tools/bootstrap torch
 	tools/bootstrap wine-python
 	$(call ctest,build) -L slow
+	$(call ctest,build) -R '^(kernels\.(sm|gfx)|amd\.code|vendor\.cubins)'
 	$(call ctest,build-asan) -R cycles
 
 test-release: wheel test-build
