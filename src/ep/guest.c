@@ -1,6 +1,7 @@
 #include "src/ep/guest.h"
 
 #include <ctype.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,16 @@ static brolly_status_t start(const brolly_factory_t* factory, brolly_guest_t* gu
   return guest->provider ? NULL : brolly_error(BROLLY_INTERNAL, "it made no provider");
 }
 
+// One memory has one allocator. With these unset, ORT turns to our factory and our device's memory.
+static void use_our_memory(OrtEp* provider) {
+  provider->CreateAllocator = NULL;
+  provider->CreateSyncStreamForDevice = NULL;
+  if (provider->ort_version_supported < 27) return;
+  // GetDefaultMemoryDevice, the second entry after the last of API 26, which our headers end with.
+  size_t offset = offsetof(OrtEp, GetAvailableResource) + 2 * sizeof(void*);
+  memset((char*)provider + offset, 0, sizeof(void*));
+}
+
 static void free_guest(const brolly_ort_t* ort, brolly_guest_t* guest) {
   if (guest->session) ort->api->ReleaseSessionOptions(guest->session);
   free(guest);
@@ -89,9 +100,7 @@ brolly_status_t brolly_guest_create(brolly_factory_t* factory, const brolly_offe
     return brolly_status_prefix(status, "the delegate '%s' failed", delegate->name);
   }
   if (guest->device) {
-    // One memory has one allocator. With these two unset, ORT turns to our factory.
-    guest->provider->CreateAllocator = NULL;
-    guest->provider->CreateSyncStreamForDevice = NULL;
+    use_our_memory(guest->provider);
     brolly_shared_device_count_guests(guest->device, 1);
   }
   brolly_factory_retain(factory);

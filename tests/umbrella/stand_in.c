@@ -1,8 +1,8 @@
 // A compile-style plugin that stands in for AMD's backends. It runs one Identity node of floats.
 //
 // STAND_IN_MEMORY is `host` (the default), `hip` (device 0 of the fake HIP library, as AMD's HIP
-// plugins label it) or `own`. STAND_IN_FAULT makes `factory` or `devices` fail. The option `echo`
-// makes CreateEp fail with a list of the options that reached it.
+// plugins label it) or `own`. STAND_IN_FAULT makes `factory`, `devices` or `default_memory` fail.
+// The option `echo` makes CreateEp fail with a list of the options that reached it.
 #include <onnxruntime_c_api.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -37,6 +37,10 @@ typedef struct factory_t {
 
 typedef struct provider_t {
   OrtEp base;
+  // The entries of API 27, which is newer than the headers.
+  void* on_session_initialization_end;
+  OrtStatus* (*get_default_memory)(const OrtEp* provider, const OrtMemoryDevice** out);
+  void* release_captured_graph;
   factory_t* factory;
 } provider_t;
 
@@ -119,6 +123,12 @@ static OrtStatus* create_session_allocator(OrtEp* provider, const OrtMemoryInfo*
   return ort->CreateStatus(ORT_FAIL, "a second allocator for the same memory");
 }
 
+static OrtStatus* get_default_memory(const OrtEp* provider, const OrtMemoryDevice** out) {
+  *out = NULL;
+  if (!variable_is("STAND_IN_FAULT", "default_memory")) return NULL;
+  return ort->CreateStatus(ORT_FAIL, "a memory that has no allocator");
+}
+
 static OrtStatus* echo_options(const factory_t* factory, const OrtSessionOptions* session) {
   OrtKeyValuePairs* entries = NULL;
   const char* const* keys = NULL;
@@ -149,13 +159,14 @@ static OrtStatus* create_provider(OrtEpFactory* base, const OrtHardwareDevice* c
   TRY(echo_options(factory, session));
   provider_t* provider = malloc(sizeof(*provider));
   if (!provider) return ort->CreateStatus(ORT_FAIL, "no memory");
-  *provider = (provider_t){{.ort_version_supported = API_VERSION,
+  *provider = (provider_t){{.ort_version_supported = 27,
                             .GetName = get_provider_name,
                             .GetCapability = get_capability,
                             .Compile = compile,
                             .ReleaseNodeComputeInfos = release_infos,
                             .CreateAllocator = create_session_allocator},
-                           factory};
+                           .get_default_memory = get_default_memory,
+                           .factory = factory};
   *out = &provider->base;
   return NULL;
 }

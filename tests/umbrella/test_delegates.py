@@ -56,6 +56,12 @@ def test_list_whose_paths_hold_separators(umbrella, tmp_path, separator):
 
 
 @on_cpu
+def test_delegate_in_our_memory_cannot_name_another(umbrella):
+    umbrella.register(BROLLY_DELEGATES=f"one={umbrella.stand_in}", STAND_IN_FAULT="default_memory")
+    assert umbrella.who_runs(profile="one") == "one"
+
+
+@on_cpu
 def test_options_reach_the_delegate(umbrella):
     umbrella.register(BROLLY_DELEGATES=f"migraphx={umbrella.stand_in};other={umbrella.stand_in}")
 

@@ -11,8 +11,6 @@ import pytest
 from support.graph import Graph
 from support.provider import EP_NAME, raises
 
-pytestmark = pytest.mark.only_on("cpu")
-
 DRIVERS = Path(__file__).parents[2] / ".deps" / "vulkan" / "share" / "vulkan" / "icd.d"
 IS_INTEL = "GenuineIntel" in Path("/proc/cpuinfo").read_text()
 
@@ -27,6 +25,7 @@ def check_layer(umbrella, provider, **options):
     np.testing.assert_allclose(output, np.maximum(graph.feeds["input0"] @ weight, 0), atol=0.1)
 
 
+@pytest.mark.only_on("cpu")
 @pytest.mark.own_process(
     ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER="1", VK_ICD_FILENAMES=str(DRIVERS / "lvp_icd.x86_64.json")
 )
@@ -44,6 +43,7 @@ def test_webgpu_on_lavapipe(umbrella):
     np.testing.assert_array_equal(value.numpy(), data)
 
 
+@pytest.mark.only_on("cpu")
 @pytest.mark.own_process
 def test_openvino(umbrella):
     """The plugin offers Intel's processors alone. On any other it must count as absent."""
@@ -54,3 +54,13 @@ def test_openvino(umbrella):
     assert umbrella.who_runs(profile="openvino") == EP_NAME
     with raises("openvino backend is absent: it supports no device"):
         umbrella.who_runs(profile="openvino", strict="1")
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.own_process
+@pytest.mark.skipif(not IS_INTEL, reason="OpenVINO offers Intel's processors alone")
+def test_openvino_in_place_of_a_gpu(umbrella):
+    library = onnxruntime_ep_openvino.get_library_path()
+    umbrella.register(BROLLY_DELEGATES=f"openvino={library}", BROLLY_PROFILE="openvino")
+    assert set(umbrella.backends()) == {"openvino"}
+    check_layer(umbrella, "OpenVINOExecutionProvider")
