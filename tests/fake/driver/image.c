@@ -42,8 +42,8 @@ static bool serves(const char* target, const chip_t* chip) {
   static const char* const generic_targets[][2] = {
       {"gfx9-4-generic", "gfx942 gfx950"},
       {"gfx10-3-generic", "gfx1030 gfx1031"},
-      {"gfx11-generic", "gfx1100 gfx1151 gfx1152"},
-      {"gfx12-generic", "gfx1201"},
+      {"gfx11-generic", "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152"},
+      {"gfx12-generic", "gfx1200 gfx1201"},
   };
   for (size_t i = 0; i < COUNT_OF(generic_targets); ++i) {
     if (strcmp(target, generic_targets[i][0]) == 0) {
