@@ -68,7 +68,8 @@ def test_past_with_grouped_heads(brolly, dtype, attributes):
     operands = heads(graph, 70, 70, batch=1, count=4, kv_count=2)
     past = [graph.random_input(1, 2, 61, 16) for _ in range(2)]
     outputs = graph.node("Attention", *operands, None, *past, outputs=3, **attributes)
-    graph.check(brolly, *outputs, opset=23)
+    # ONNX Runtime 1.24 differs from ONNX's code where a mask meets softcap.
+    check_by_onnx(graph, brolly, *outputs, opset=23)
 
 
 @floats

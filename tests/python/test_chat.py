@@ -102,6 +102,8 @@ def start_chat(make_checkpoint, spawn):
     folder = make_checkpoint(max_position_embeddings=65536).folder
     options = ["--device=cpu", "--threads=1", "--temperature=9", "--context=65536"]
     processes = []
+    # Tests that run as a background job ignore the signal, which a child would inherit.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(*more, **streams):
         processes.append(
@@ -110,6 +112,7 @@ def start_chat(make_checkpoint, spawn):
         return processes[-1]
 
     yield start
+    signal.signal(signal.SIGINT, handler)
     for process in processes:
         with process:
             process.kill()
@@ -147,4 +150,4 @@ def test_a_terminal_holds_a_conversation(start_chat):
     os.close(keyboard)
     os.close(terminal)
     assert process.returncode == 0
-    assert re.fullmatch(r".* tokens/s .*\n", err)
+    assert int(re.fullmatch(r".* tokens/s over (\d+) tokens.*\n", err)[1]) < 30000

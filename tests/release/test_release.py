@@ -49,7 +49,7 @@ def test_the_wheel_holds_every_chip_and_chats(wheel, tmp_path):
 
 
 def test_a_git_url_builds_and_chats(tmp_path):
-    requirement = f"onnxruntime-ep-brolly[cli] @ git+{ROOT.as_uri()}"
+    requirement = f"onnxruntime-ep-brolly[cli] @ git+file://localhost{ROOT}"
     programs = install(tmp_path, requirement, BROLLY_CHIPS="gfx1030")
     assert "built for gfx1030\n" in output_of(programs / "brolly", "devices", PYTHONPATH="")
     check_chat(programs)
