@@ -34,6 +34,7 @@ endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
+include(cmake/images.cmake)
 include(cmake/library.cmake)
 include(cmake/install.cmake)
 

@@ -1,4 +1,4 @@
-# The front door of a checkout. docs/building.md describes the targets.
+# The front door of a checkout. docs/guide/building.md describes the targets.
 CHIPS ?= all
 CMAKE_OPTIONS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
@@ -6,6 +6,9 @@ PROMPT ?= Why is the sky blue?
 
 TEST_CHIPS := sm_90 gfx942 gfx1151
 ASAN := address,undefined
+SAME_KERNELS := -DBROLLY_KERNELS_FROM=$(CURDIR)/build
+# The fakes check their kernels' accesses themselves, so CI sanitizes the host code of few chips.
+REPEATED := '^(pytest\.hip|kernels\.(sm_90|gfx1151|gfx942_portable))$$'
 NO_TESTS := -DBROLLY_BUILD_TESTS=OFF
 JOBS := $(shell nproc)
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
@@ -13,7 +16,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.deps/bin
 # ONNX Runtime's wheels would report every test's sessions to Microsoft.
 export ORT_DISABLE_TELEMETRY := 1
 
-# With ccache, the sanitizer builds reuse the kernels of the first.
+# With ccache, the sanitizer builds reuse the fakes' kernels of the first.
 export CCACHE_NOHASHDIR := 1
 
 # $(call configure,FOLDER,CHIPS,OPTIONS)
@@ -56,21 +59,25 @@ windows:
 
 test: lint
 	$(call ctest,build) -LE 'slow|stress'
-	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=$(ASAN))
+	$(call configure,build-asan,$(TEST_CHIPS),-DBROLLY_SANITIZE=$(ASAN) $(SAME_KERNELS))
 	$(call build,build-asan)
-	$(call ctest,build-asan) -LE 'slow|stress'
-	$(call configure,build-tsan,$(TEST_CHIPS),-DBROLLY_SANITIZE=thread)
-	$(call build,build-tsan)
+	$(call ctest,build-asan) -LE 'slow|stress' -E $(REPEATED)
+	$(call configure,build-tsan,$(TEST_CHIPS),-DBROLLY_SANITIZE=thread $(SAME_KERNELS))
+	$(call build,build-tsan) -t runtime_test stream_file fake_cuda fake_hip
 	$(call ctest,build-tsan) -L runtime -LE 'slow|stress'
-	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF)
+	$(call without_backends,build-hip-only,gfx942,-DBROLLY_WITH_CUDA=OFF $(SAME_KERNELS))
 	$(call without_backends,build-cpu-only,,-DBROLLY_WITH_CUDA=OFF -DBROLLY_WITH_HIP=OFF)
 
 test-full: test all
 	tools/bootstrap torch
 	tools/bootstrap wine-python
+	tools/bootstrap libraries
+	tools/bootstrap exporters
+	tools/bootstrap published
 	$(call ctest,build) -L slow
 	$(call ctest,build) -R '^(kernels\.(sm|gfx)|amd\.code|vendor\.cubins)'
 	$(call ctest,build-asan) -R cycles
+	$(call ctest,build-asan) -R $(REPEATED)
 
 test-release: wheel test-build
 	pytest tests/release

@@ -1,9 +1,8 @@
-# Compiles each kernels/gpu/<family>/<unit>.cu for each chip, and sets BROLLY_IMAGE_TABLE to a
-# generated C file that embeds the results behind the table of kernels/images.h.
+# Compiles each kernels/<family>/<unit>.cu for each chip, into kernels/<chip>/<family>_<unit>.
 
 # sm_80 also serves sm_86 to sm_89. compute_90 is PTX, for chips later than those listed.
 set(nvidia_chips sm_75 sm_80 sm_90 sm_100 sm_120 compute_90)
-set(amd_chips gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1200
+set(amd_chips gfx942 gfx90a gfx950 gfx1030 gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1200
     gfx1201 gfx9-4-generic gfx10-3-generic gfx11-generic gfx12-generic)
 
 # Sets `out` to the entry of those lists whose code runs on `chip`, or to nothing.
@@ -49,8 +48,6 @@ set(BROLLY_BUILT_CHIPS ${chips})
 if(chips)
   find_program(BROLLY_CLANG clang-22 HINTS ${BROLLY_DEPS}/bin)
   brolly_require(BROLLY_CLANG "clang 22, which compiles the GPU kernels (clang-22)")
-  find_program(BROLLY_ZSTD zstd)
-  brolly_require(BROLLY_ZSTD "the zstd program (zstd)")
 endif()
 if(chips MATCHES gfx)
   execute_process(COMMAND ${BROLLY_CLANG} -print-prog-name=ld.lld OUTPUT_VARIABLE lld
@@ -84,7 +81,7 @@ function(brolly_kernel_commands chip source image)
     # clang's driver drops -MD from a HIP device compilation, so its front end is asked directly.
     set(commands
         COMMAND ${clang} -E -o ${image}.i -Xclang -dependency-file -Xclang ${image}.d
-        -Xclang -MT -Xclang ${image}.zst
+        -Xclang -MT -Xclang ${image}
         COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${clang} -S -o ${image}.s
         COMMAND ${BROLLY_CLANG} --target=amdgcn-amd-amdhsa -mcpu=${chip}
         -mcode-object-version=${version} -Wl,--no-undefined ${image}.s -o ${image} PARENT_SCOPE)
@@ -101,8 +98,12 @@ function(brolly_kernel_commands chip source image)
   # A toolkit that clang finds would raise the PTX version.
   set(commands COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${clang} -x cuda --cuda-gpu-arch=${target}
       --cuda-feature=+ptx${ptx} --cuda-path=/none -fcuda-short-ptr
-      -MD -MF ${image}.d -MT ${image}.zst
+      -MD -MF ${image}.d -MT ${image}
       -S ${source} -o ${image}.ptx)
+  if(source MATCHES "/cluster_[^/]*$")
+    list(APPEND commands COMMAND ${CMAKE_COMMAND} -DPTX=${image}.ptx
+         -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/clusters.cmake)
+  endif()
   set(assemble COMMAND ${BROLLY_PTXAS} -arch=${target} ${image}.ptx -o ${image})
   if(chip MATCHES compute_)
     list(APPEND commands ${assemble} -O0 COMMAND ${CMAKE_COMMAND} -E copy ${image}.ptx ${image})
@@ -112,47 +113,59 @@ function(brolly_kernel_commands chip source image)
   set(commands ${commands} PARENT_SCOPE)
 endfunction()
 
-set(images "")
-set(BROLLY_IMAGE_DATA "")
-set(BROLLY_IMAGE_ROWS "")
-foreach(chip IN LISTS chips)
-  if(chip IN_LIST amd_chips)
-    set(families portable amd)
-  elseif(chip STREQUAL sm_90)
-    set(families portable nvidia hopper)
+# The lists that kernels/rows.h includes. UNIT names the unit whose rows follow.
+file(GLOB row_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/kernels kernels/*/*.inc)
+set(cpu_rows "")
+set(gpu_rows "")
+foreach(file IN LISTS row_files)
+  string(REPLACE .inc "" unit ${file})
+  if(unit MATCHES /cpu$)
+    string(APPEND cpu_rows "#include \"kernels/${file}\"\n")
   else()
-    set(families portable nvidia)
+    string(APPEND gpu_rows "#define UNIT \"${unit}\"\n#include \"kernels/${file}\"\n#undef UNIT\n")
   endif()
-  set(folder ${PROJECT_BINARY_DIR}/kernels/${chip})
-  file(MAKE_DIRECTORY ${folder})
-  foreach(family IN LISTS families)
-    file(GLOB units CONFIGURE_DEPENDS kernels/gpu/${family}/*.cu)
-    foreach(source IN LISTS units)
-      cmake_path(GET source STEM unit)
-      set(image ${folder}/${family}_${unit})
-      if(BROLLY_KERNELS_FROM)
-        set(built ${BROLLY_KERNELS_FROM}/kernels/${chip}/${family}_${unit}.zst)
-        add_custom_command(OUTPUT ${image}.zst DEPENDS ${built} VERBATIM
-                           COMMAND ${CMAKE_COMMAND} -E copy ${built} ${image}.zst)
-      else()
-        brolly_kernel_commands(${chip} ${source} ${image})
-        add_custom_command(OUTPUT ${image}.zst ${commands}
-          COMMAND ${BROLLY_ZSTD} -q -f -12 ${image} -o ${image}.zst
-          # zstd gives its output the time of its input.
-          COMMAND ${CMAKE_COMMAND} -E touch ${image}.zst
-          BYPRODUCTS ${image} DEPENDS ${source} DEPFILE ${image}.d
-          COMMENT "Compiling ${family}/${unit}.cu for ${chip}" VERBATIM)
-      endif()
-      list(APPEND images ${image}.zst)
-      string(MAKE_C_IDENTIFIER brolly_image_${chip}_${family}_${unit} symbol)
-      string(APPEND BROLLY_IMAGE_DATA
-             "EMBED(${symbol}, \"kernels/${chip}/${family}_${unit}.zst\")\n")
-      string(APPEND BROLLY_IMAGE_ROWS
-             "    {\"${chip}\", \"${family}\", \"${unit}\", ${symbol}, ${symbol}_end},\n")
-    endforeach()
-  endforeach()
 endforeach()
+file(CONFIGURE OUTPUT generated/kernels/cpu_rows.inc CONTENT "${cpu_rows}")
+file(CONFIGURE OUTPUT generated/kernels/gpu_rows.inc CONTENT "${gpu_rows}")
+include_directories(${PROJECT_BINARY_DIR}/generated)
 
-set(BROLLY_IMAGE_TABLE ${PROJECT_BINARY_DIR}/kernels/images.c)
-configure_file(${CMAKE_CURRENT_LIST_DIR}/images.c.in ${BROLLY_IMAGE_TABLE} @ONLY)
-set_source_files_properties(${BROLLY_IMAGE_TABLE} PROPERTIES OBJECT_DEPENDS "${images}")
+# Sets `out` to the units of `chip`, such as gemm/gemv. One whose name ends in _nvidia, _hopper or
+# _amd is for those chips alone.
+file(GLOB BROLLY_UNITS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/kernels kernels/*/*.cu)
+list(TRANSFORM BROLLY_UNITS REPLACE "\\.cu$" "")
+function(brolly_units_for chip out)
+  set(foreign "amd|hopper")
+  if(chip MATCHES gfx)
+    set(foreign "nvidia|hopper")
+  elseif(chip STREQUAL sm_90)
+    set(foreign amd)
+  endif()
+  set(units ${BROLLY_UNITS})
+  list(FILTER units EXCLUDE REGEX "_(${foreign})$")
+  set(${out} ${units} PARENT_SCOPE)
+endfunction()
+
+foreach(chip IN LISTS chips)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/kernels/${chip})
+  brolly_units_for(${chip} units)
+  # The checks of the code read whole folders, so what units that are gone have left must go too.
+  file(GLOB stale ${PROJECT_BINARY_DIR}/kernels/${chip}/*)
+  foreach(unit IN LISTS units)
+    set(source ${PROJECT_SOURCE_DIR}/kernels/${unit}.cu)
+    string(MAKE_C_IDENTIFIER ${unit} name)
+    set(image ${PROJECT_BINARY_DIR}/kernels/${chip}/${name})
+    list(FILTER stale EXCLUDE REGEX "/${name}(\\.[a-z]+)?$")
+    if(BROLLY_KERNELS_FROM)
+      set(built ${BROLLY_KERNELS_FROM}/kernels/${chip}/${name})
+      add_custom_command(OUTPUT ${image} DEPENDS ${built} VERBATIM
+                         COMMAND ${CMAKE_COMMAND} -E copy ${built} ${image})
+    else()
+      brolly_kernel_commands(${chip} ${source} ${image})
+      add_custom_command(OUTPUT ${image} ${commands} DEPENDS ${source} DEPFILE ${image}.d
+                         COMMENT "Compiling ${unit}.cu for ${chip}" VERBATIM)
+    endif()
+  endforeach()
+  if(stale)
+    file(REMOVE ${stale})
+  endif()
+endforeach()

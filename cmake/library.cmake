@@ -1,6 +1,6 @@
 # brolly_internal is the whole product as a static library, for tests of its inner layers.
 # brolly is the shared library that users load.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c kernels/cpu/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c kernels/*.c)
 if(WIN32)
   list(FILTER sources EXCLUDE REGEX "_posix\\.c$")
 else()
@@ -20,7 +20,7 @@ brolly_instruction_set(avx2 ${avx2})
 brolly_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 
 set(cpu_kernels ${sources})
-list(FILTER cpu_kernels INCLUDE REGEX "/kernels/cpu/[^/]*$")
+list(FILTER cpu_kernels INCLUDE REGEX "/kernels/([^/]*/)?[^/]*$")
 set_property(SOURCE ${cpu_kernels} APPEND PROPERTY COMPILE_OPTIONS
              -fno-strict-aliasing -fno-math-errno)
 

@@ -13,6 +13,9 @@ if(BROLLY_SANITIZE MATCHES address)
       tests/models/test_loading.py)
   # ONNX Runtime asks `new` for that memory, and the sanitizer's `new` aborts where it should throw.
   list(APPEND selection --deselect=tests/models/test_bad_input.py::test_run_that_needs_a_terabyte)
+  # The real HIP needs a newer C++ library than the one that is preloaded.
+  list(APPEND selection
+       --deselect=tests/ep/test_devices.py::TestFindingHip::test_a_loaded_copy_comes_first)
 endif()
 
 # Further arguments go to pytest.

@@ -1,5 +1,5 @@
 // The GPU code embedded in the library: one image for each chip and kernel source file.
-// cmake/kernels.cmake generates the table.
+// cmake/images.cmake generates the table.
 #ifndef BROLLY_KERNELS_IMAGES_H_
 #define BROLLY_KERNELS_IMAGES_H_
 
@@ -8,12 +8,13 @@ typedef struct brolly_kernel_image_t {
   // as sm_90a. "compute_90" is PTX without a final NUL, for any later chip. "gfx942" is a code
   // object for that chip alone, and "gfx11-generic" one for a family.
   const char* architecture;
-  // The source is kernels/gpu/<family>/<unit>.cu.
-  const char* family;
+  // Such as "gemm/gemv", whose source is kernels/gemm/gemv.cu.
   const char* unit;
   // One zstd frame, which records the size of its content.
   const unsigned char* begin;
   const unsigned char* end;
+  // NULL, or the same unit for a related chip, whose content is the frame's dictionary.
+  const struct brolly_kernel_image_t* base;
 } brolly_kernel_image_t;
 
 // The images of one architecture are adjacent. A row whose architecture is NULL ends the table.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the table of docs/operators.md from src/onnx/operators.inc; with --check, compares."""
+"""Writes the manual's table of operators from src/onnx/operators.inc; with --check, compares."""
 
 import argparse
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src/onnx/operators.inc"
-MANUAL = ROOT / "docs/operators.md"
+MANUAL = ROOT / "docs/manual/operators.md"
 ROW = re.compile(r'OPERATOR\("([\w.]*)", "(\w+)", (\d+), (\d+), .*?\)\s*// ([^|]+)(?:\| (.+))?')
 TABLE = re.compile(r"(<!-- Written by tools/operator_table.*?-->\n).*?(<!-- End of)", re.S)
 PREFIXES = {"": "", "com.microsoft": "ms."}

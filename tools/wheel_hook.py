@@ -1,7 +1,8 @@
 """Hatchling's hook: builds the library, puts it into the wheel, and tags the wheel to match.
 
-BROLLY_CHIPS narrows the GPU code. BROLLY_WHEEL_LIBRARY names a library that is already built, such
-as a cross-compiled DLL, to be taken as it is.
+BROLLY_CHIPS names the chips to compile for: by default this machine's GPUs, or all if it has none.
+BROLLY_WHEEL_LIBRARY names a library that is already built, such as a cross-compiled DLL, to be
+taken as it is.
 """
 
 import os
@@ -20,7 +21,9 @@ ORT_INCLUDE = ROOT / ".deps" / "onnxruntime" / "include"
 BUILD = ROOT / "build-wheel"
 OLDEST_GLIBC_MINOR = 28
 ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
-OTHERWISE = "build the library with CMake (docs/building.md), and name it in BROLLY_WHEEL_LIBRARY"
+OTHERWISE = (
+    "build the library with CMake (docs/manual/install.md), and name it in BROLLY_WHEEL_LIBRARY"
+)
 
 
 def run(command: list[str | Path], failure: str, environment: dict[str, str] | None = None) -> None:
@@ -36,7 +39,7 @@ def fetch(what: str, last_file: Path) -> None:
         )
 
 
-def build_library() -> Path:
+def build_library(chips: str) -> Path:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise SystemExit(f"brolly: pip can compile it only on x86-64 Linux. Here, {OTHERWISE}.")
     tools = TOOLCHAIN / "bin"
@@ -48,7 +51,7 @@ def build_library() -> Path:
     settings = {
         "CMAKE_TOOLCHAIN_FILE": ROOT / "cmake" / "manylinux.cmake",
         "BROLLY_BUILD_TESTS": "OFF",
-        "BROLLY_CHIPS": os.environ.get("BROLLY_CHIPS", "all"),
+        "BROLLY_CHIPS": chips,
         "BROLLY_ORT_INCLUDE": ORT_INCLUDE,
     }
     options = [f"-D{name}={value}" for name, value in settings.items()]
@@ -56,6 +59,14 @@ def build_library() -> Path:
     run([tools / "cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *options], failure, environment)
     run([tools / "cmake", "--build", BUILD], failure, environment)
     return BUILD / "libbrolly.so"
+
+
+def choose_chips() -> str:
+    if "BROLLY_CHIPS" in os.environ:
+        return os.environ["BROLLY_CHIPS"]
+    # A library with no GPU code can already tell which chips are present.
+    ask: list[str | Path] = [sys.executable, ROOT / "tools" / "present_chips.py", build_library("")]
+    return subprocess.check_output(ask, text=True).strip() or "all"
 
 
 def name_and_platform(library: Path) -> tuple[str, str]:
@@ -77,7 +88,7 @@ class LibraryHook(BuildHookInterface):  # type: ignore[type-arg]
         if version == "editable":
             return
         given = os.environ.get("BROLLY_WHEEL_LIBRARY")
-        library = Path(given).resolve() if given else build_library()
+        library = Path(given).resolve() if given else build_library(choose_chips())
         name, platform_tag = name_and_platform(library)
         build_data["force_include"][str(library)] = f"onnxruntime_ep_brolly/{name}"
         build_data["tag"] = f"py3-none-{platform_tag}"

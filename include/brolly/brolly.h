@@ -1,5 +1,5 @@
 // brolly's runtime: queues, timeline semaphores, queue-ordered allocation and file transfers, the
-// same on the CPU, CUDA and HIP. docs/runtime.md states what it promises.
+// same on the CPU, CUDA and HIP. docs/manual/runtime.md states what it promises.
 //
 // Throughout:
 // - Every function may be called from any thread.

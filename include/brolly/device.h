@@ -78,6 +78,11 @@ BROLLY_API void brolly_device_release(brolly_device_t* device);
 // Lives as long as the device.
 BROLLY_API const brolly_device_info_t* brolly_device_info(const brolly_device_t* device);
 
+// The bytes of a GPU's memory that no process holds, as its driver tells. What a pool keeps counts
+// as held. On the CPU the result is BROLLY_UNSUPPORTED.
+BROLLY_API brolly_status_t brolly_device_unused_memory(brolly_device_t* device,
+                                                       uint64_t* out_bytes);
+
 #ifdef __cplusplus
 }
 #endif

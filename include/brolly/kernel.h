@@ -21,7 +21,7 @@ typedef struct brolly_launch_desc_t {
   uint32_t grid[3];       // zero in y or z means one; zero in x launches nothing
   uint32_t threads;       // a block, in x; ignored on the CPU
   uint32_t shared_bytes;  // dynamic shared memory, or scratch memory on the CPU
-  // The kernel's parameters, laid out as the fields of a C struct; at most 512 bytes.
+  // The kernel's parameters, laid out as the fields of a C struct; at most 768 bytes.
   const void* arguments;
   size_t argument_bytes;
   // The buffers that the arguments point into, to be checked and kept alive.

@@ -49,7 +49,8 @@ BROLLY_API void brolly_pool_retain(brolly_pool_t* pool);
 // Does not wait: the memory goes back to the driver after the pool's last allocation has ended.
 BROLLY_API void brolly_pool_release(brolly_pool_t* pool);
 
-// brolly_queue_wait_idle trims the device's pools to their thresholds. The default keeps all.
+// The pool keeps this much, and brolly_queue_wait_idle trims it to that. Until this is called, a
+// pool keeps up to twice its peak in use plus 64 MiB, and its statistics give UINT64_MAX.
 BROLLY_API brolly_status_t brolly_pool_set_release_threshold(brolly_pool_t* pool, uint64_t bytes);
 
 // Gives unused memory back until at most `keep_bytes` are reserved, or none is unused. Spares what

@@ -17,7 +17,7 @@ typedef enum brolly_logit_type_t {
   BROLLY_LOGITS_BFLOAT16 = 2,
 } brolly_logit_type_t;
 
-// The temperature applies first, then top-k, then top-p.
+// The temperature applies first, then top-k, then top-p, then min-p.
 typedef struct brolly_sample_desc_t {
   size_t size;
   double temperature;  // 0 takes the largest logit, and the first of equal ones
@@ -25,6 +25,7 @@ typedef struct brolly_sample_desc_t {
   // 0 is off. The least likely tokens, which together hold under a millionth, are then left out.
   uint32_t top_k;
   brolly_logit_type_t type;
+  double min_p;  // up to 1: leaves out tokens below this share of the likeliest one's probability
 } brolly_sample_desc_t;
 
 // `draw` is the caller's random number, uniform in [0, 1]; 0 gives the likeliest token. Minus

@@ -3,24 +3,22 @@
 Importing this package loads neither ONNX Runtime nor the library.
 """
 
+from .dlpack import from_dlpack, to_dlpack
 from .errors import BrollyError
 from .library import counter, describe_devices, get_library_path
+from .redirect import enable
+from .registration import get_ep_name, get_ep_names, register, session
 
 __all__ = [
     "BrollyError",
     "counter",
     "describe_devices",
+    "enable",
+    "from_dlpack",
     "get_ep_name",
     "get_ep_names",
     "get_library_path",
+    "register",
+    "session",
+    "to_dlpack",
 ]
-
-
-def get_ep_name() -> str:
-    """The name under which brolly's devices appear in `onnxruntime.get_ep_devices()`."""
-    return "BrollyExecutionProvider"
-
-
-def get_ep_names() -> list[str]:
-    """The names of all the execution providers in the library."""
-    return [get_ep_name()]

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .device import BACKENDS, BrollyDevice, Device
+from .device import BrollyDevice, Device
 from .errors import BrollyError
 from .generation import Generator
 from .library import counter
 from .model_facts import ModelFacts
+from .registration import BACKENDS
 
 _RUN_COUNTERS = tuple(f"runs.{backend}" for backend in BACKENDS)
 _WORK_COUNTERS = (
@@ -116,8 +117,12 @@ def _result(trial: _Trial, facts: ModelFacts, case: Case) -> dict[str, Any]:
     }
     if case.kind == "decode":
         mean_length = case.depth + (case.tokens + 1) // 2
-        cache_bytes = trial.generator.cache_bytes_per_token * mean_length
-        step_bytes = facts.weight_bytes() + round(cache_bytes * facts.attended_share(mean_length))
+        states = trial.generator.cache_bytes(0)
+        attended = (trial.generator.cache_bytes(mean_length) - states) * facts.attended_share(
+            mean_length
+        )
+        # A state is read and written.
+        step_bytes = facts.weight_bytes(case.batch) + round(attended) + 2 * states
         result["bytes_per_step"] = step_bytes
         result["bytes_per_second"] = step_bytes * case.tokens / seconds
     if isinstance(trial.device, BrollyDevice):

@@ -6,8 +6,9 @@ from ctypes import byref, c_double, c_int, c_int32, c_size_t, c_uint32, c_uint64
 from enum import IntEnum
 from typing import Any
 
-from .device import BACKENDS, BrollyDevice
+from .device import BrollyDevice
 from .library import call, load
+from .registration import BACKENDS
 
 # Far beyond what an emulator needs; it only turns a hang into a failure.
 PATIENCE_NS = 300 * 10**9
@@ -61,7 +62,9 @@ _pool_statistics = _sized(
     max_bytes=c_uint64,
     release_threshold=c_uint64,
 )
-sample_desc = _sized(temperature=c_double, top_p=c_double, top_k=c_uint32, type=c_int)
+sample_desc = _sized(
+    temperature=c_double, top_p=c_double, top_k=c_uint32, type=c_int, min_p=c_double
+)
 _order = _sized(
     waits=ctypes.POINTER(_Timepoint),
     wait_count=c_size_t,
@@ -118,6 +121,11 @@ class Runtime:
     def close(self) -> None:
         while self._owned:
             self.release(self._owned[-1][1])
+
+    def unused_memory(self) -> int:
+        count = c_uint64()
+        api("device_unused_memory", self._device, byref(count))
+        return count.value
 
     def queue(self, capacity: int = 0) -> Handle:
         desc = _queue_desc(capacity=capacity, cpu_threads=1)

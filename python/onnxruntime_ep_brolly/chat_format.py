@@ -1,65 +1,76 @@
-"""A model's tokenizer and chat template: messages to token ids, and ids back to text."""
+"""A model's chat template: from messages to the token ids of a prompt."""
 
 import datetime
-import functools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import jinja2.ext
+import jinja2.parser
 import jinja2.sandbox
-import tokenizers
 
 from .config_files import read_optional_json, read_text
 from .errors import BrollyError
 from .model_facts import find_beside
+from .tokenizer import Tokenizer
 
-Message = dict[str, str]
+Message = dict[str, Any]
 
-
-def _load_tokenizer(path: Path) -> Any:
-    if not path.exists():
-        raise BrollyError(f"{path} is missing; copy it from the model's repository")
-    text = read_text(path)
-    try:
-        tokenizer: Any = tokenizers.Tokenizer.from_str(text)
-        # tokenizers 1.0 encodes only once compiled. A file may ask for cutting or padding.
-        if hasattr(tokenizer, "compile"):
-            tokenizer.truncation = tokenizer.padding = None
-            return tokenizer.compile()
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-    except Exception as error:  # The library raises the base class.
-        raise BrollyError(f"{path} is not a valid tokenizer: {error}") from error
-    return tokenizer
+_TEMPLATE_FILES = {
+    "default": "chat_template.jinja",
+    "tool_use": "additional_chat_templates/tool_use.jinja",
+}
 
 
-def _template_source(model: Path, config: dict[str, Any]) -> str | None:
-    path = find_beside(model, "chat_template.jinja")
-    if path.exists():
-        return read_text(path)
-    separate = read_optional_json(find_beside(model, "chat_template.json"))
-    source = config.get("chat_template") or separate.get("chat_template")
+def _template_sources(model: Path) -> dict[str, str]:
+    """The templates by name, of which "default" and "tool_use" count."""
+    paths = {name: find_beside(model, file) for name, file in _TEMPLATE_FILES.items()}
+    if paths["default"].exists():
+        return {name: read_text(path) for name, path in paths.items() if path.exists()}
+    configs = (find_beside(model, name) for name in ("tokenizer_config.json", "chat_template.json"))
+    source = next(filter(None, (read_optional_json(p).get("chat_template") for p in configs)), None)
+    if source is None:
+        return {}
     if isinstance(source, list):
-        named = {entry.get("name"): entry for entry in source if isinstance(entry, dict)}
-        source = named.get("default", {}).get("template", source)
-    if source is not None and not isinstance(source, str):
+        source = {str(e.get("name")): e.get("template") for e in source if isinstance(e, dict)}
+    named = source if isinstance(source, dict) else {"default": source}
+    if not isinstance(named.get("default"), str):
         raise BrollyError(f"the chat_template beside {model} is not text, and names no default")
-    return source
+    return {name: named[name] for name in _TEMPLATE_FILES if isinstance(named.get(name), str)}
+
+
+class _GenerationTag(jinja2.ext.Extension):
+    """{% generation %} marks the assistant's words for training. In a prompt it adds nothing."""
+
+    tags = {"generation"}  # noqa: RUF012 (the base class declares it so)
+
+    def parse(self, parser: jinja2.parser.Parser) -> jinja2.nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return jinja2.nodes.CallBlock(self.call_method("_render"), [], [], body, lineno=line)
+
+    def _render(self, caller: Callable[[], str]) -> str:
+        return caller()
 
 
 def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
+def _to_json(value: Any, ensure_ascii: bool = False, indent: Any = None, **options: Any) -> str:
+    """Jinja's own filter would escape HTML and sort the keys."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **options)
+
+
 def _compile_template(source: str) -> jinja2.Template:
     """Templates come with models, so they run in a sandbox, set up as transformers does it."""
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
     )
-    environment.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
+    environment.filters["tojson"] = _to_json
     environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = datetime.datetime.now().strftime
+    environment.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
     try:
         return environment.from_string(source)
     except jinja2.TemplateSyntaxError as error:
@@ -68,45 +79,34 @@ def _compile_template(source: str) -> jinja2.Template:
 
 class ChatFormat:
     def __init__(self, model: Path) -> None:
-        self._tokenizer = _load_tokenizer(find_beside(model, "tokenizer.json"))
-        config = read_optional_json(find_beside(model, "tokenizer_config.json"))
-        older = read_optional_json(find_beside(model, "special_tokens_map.json"))
-        self._special_tokens: dict[str, str] = {}
-        for name in ("bos_token", "eos_token", "pad_token", "unk_token"):
-            token = config.get(name) or older.get(name)
-            token = token.get("content") if isinstance(token, dict) else token
-            if isinstance(token, str):
-                self._special_tokens[name] = token
-        source = _template_source(model, config)
-        self._template = _compile_template(source) if source else None
+        self.tokenizer = Tokenizer(model)
+        sources = _template_sources(model)
+        self._templates = {name: _compile_template(text) for name, text in sources.items() if text}
+        # All the templates' text, from which the markup of the answers can be told.
+        self.source = "".join(sources.values())
 
     @property
     def has_template(self) -> bool:
-        return self._template is not None
+        return "default" in self._templates
 
-    def end_tokens(self) -> list[int]:
-        token = self._tokenizer.token_to_id(self._special_tokens.get("eos_token", ""))
-        return [] if token is None else [token]
+    @property
+    def is_harmony(self) -> bool:
+        """Whether answers come as gpt-oss's messages, each on a channel."""
+        return "<|channel|>" in self.source
 
-    def encode(self, messages: Sequence[Message]) -> list[int]:
+    def render(self, messages: Sequence[Message], **variables: Any) -> str:
         """The prompt for the next answer. Without a template, that is the messages' bare text."""
-        if self._template is None:
-            return list(self._tokenizer.encode("".join(m["content"] for m in messages)).ids)
+        if not self.has_template:
+            return "".join(m["content"] + "\n\n" * (m["role"] == "system") for m in messages)
+        has_tools = variables.get("tools") is not None and "tool_use" in self._templates
+        defaults = {"add_generation_prompt": True, "tools": None, "documents": None}
+        variables = self.tokenizer.special_tokens | defaults | variables | {"messages": messages}
         try:
-            text = self._template.render(
-                messages=messages, add_generation_prompt=True, **self._special_tokens
-            )
+            return self._templates["tool_use" if has_tools else "default"].render(variables)
         except Exception as error:  # A template is a program, and can fail in any way.
             raise BrollyError(f"the chat template failed: {error}") from error
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def text_stream(self) -> Callable[[int], str | None]:
-        """A function from each next token to the text that it completes, if any."""
-        stream: Callable[[int], str | None]
-        if hasattr(self._tokenizer, "decode_stream"):
-            stream = self._tokenizer.decode_stream(skip_special_tokens=True).step
-        else:
-            decoders: Any = tokenizers.decoders
-            step = decoders.DecodeStream(skip_special_tokens=True).step
-            stream = functools.partial(step, self._tokenizer)
-        return stream
+    def encode(self, messages: Sequence[Message], **variables: Any) -> list[int]:
+        # A template writes the special tokens itself.
+        text = self.render(messages, **variables)
+        return self.tokenizer.encode(text, add_special_tokens=not self.has_template)

@@ -1,6 +1,7 @@
 """Reads the small text files of a model folder, however an editor has saved them."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,22 @@ class Settings:
     def __contains__(self, key: str) -> bool:
         return self._values.get(key) is not None
 
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._values if key in self)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def with_defaults(self, defaults: dict[str, Any]) -> "Settings":
+        """They fill in for fields that are absent, but not for null ones."""
+        return Settings(defaults | self._values, self._origin)
+
+    def with_changes(self, changes: dict[str, Any]) -> "Settings":
+        return Settings(self._values | changes, self._origin)
+
+    def unchecked(self, key: str) -> Any:
+        return self._values.get(key)
+
     def error(self, problem: str) -> BrollyError:
         return BrollyError(f"{self._origin}: {problem}")
 
@@ -64,7 +81,7 @@ class Settings:
         if value is None:
             raise self.error(f"{key} is missing")
         if type(value) not in kinds:
-            raise self.error(f"{key} must be {expected}, not {json.dumps(value):.60}")
+            raise self.error(f"{key} must be {expected}, not {json.dumps(value, default=repr):.60}")
         return value
 
     def number(
@@ -75,20 +92,32 @@ class Settings:
             raise self.error(f"{key} must be from {least} to {limit}, not {value!s:.60}")
         return float(value)
 
-    def count(self, key: str, default: int | None = None, limit: int = 1 << 24) -> int:
-        value = self.number(key, default, limit, least=1)
+    def count(
+        self, key: str, default: int | None = None, limit: int = 1 << 24, *, least: int = 1
+    ) -> int:
+        value = self.number(key, default, limit, least=least)
         if not value.is_integer():
             raise self.error(f"{key} must be a whole number, not {value}")
         return int(value)
 
-    def flag(self, key: str) -> bool:
-        return bool(self._get(key, False, (bool,), "true or false"))
+    def integer(self, key: str) -> int:
+        return int(self._get(key, None, (int,), "a whole number"))
+
+    def flag(self, key: str, *, default: bool = False) -> bool:
+        return bool(self._get(key, default, (bool,), "true or false"))
 
     def text(self, key: str, default: str | None = None) -> str:
         return str(self._get(key, default, (str,), "a string"))
 
     def section(self, key: str) -> "Settings":
         return Settings(self._get(key, {}, (dict,), "an object"), f"{self._origin}, {key}")
+
+    def entries(self, key: str) -> list[Any]:
+        return list(self._get(key, [], (list, tuple), "a list"))
+
+    def each(self, key: str) -> "list[Settings]":
+        """For each entry of a list, settings that hold just that entry under `key`."""
+        return [Settings({key: entry}, self._origin) for entry in self.entries(key)]
 
     def token_ids(self, key: str) -> list[int]:
         """A field that holds one id, a list of them or nothing."""

@@ -14,11 +14,12 @@ import onnxruntime as ort
 from numpy.typing import DTypeLike, NDArray
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
-from . import get_ep_name, library
+from . import library, registration
 from .errors import BrollyError
+from .external_data import DATA_FOLDER_KEY, without_hub_links
+from .registration import BACKENDS, ort_version
 from .tensors import onnx_type, to_value
 
-BACKENDS = ("cpu", "cuda", "hip")
 # ONNX Runtime's exceptions share no base class, and a bound run raises RuntimeError.
 ORT_ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,
@@ -30,6 +31,7 @@ ORT_ERRORS: tuple[type[Exception], ...] = (
 )
 _LOG_ERRORS_ONLY = 3
 _LOG_NOTHING = 4
+_NVIDIA = 0x10DE
 
 
 def _profile_variable() -> str:
@@ -52,6 +54,7 @@ class Device:
     name = "ONNX Runtime's CPU provider"
     backend = "onnxruntime"
     is_gpu = False
+    lacks_bfloat16 = True
 
     def __init__(self) -> None:
         # The OrtDevice of the memory in which the device keeps tensors.
@@ -62,18 +65,39 @@ class Device:
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def open(
-        self, model: Path | bytes, *, threads: int = 0, whole: bool = False, inspected: bool = False
+        self,
+        model: Path | bytes,
+        *,
+        threads: int = 0,
+        whole: bool = False,
+        inspected: bool = False,
+        data_folder: Path | None = None,
+        exact: bool = False,
     ) -> Any:
         """An InferenceSession. With `whole`, a node that the device cannot take is an error.
 
-        An `inspected` one records where its nodes run, and leaves all reporting to the caller.
+        An `inspected` one records where its nodes run, and leaves all reporting to the caller. A
+        model given as bytes has its data files in `data_folder`. An `exact` one computes float32 as
+        float32, whatever precision the user chose for their models.
         """
         options = ort.SessionOptions()
         if inspected:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
             options.log_severity_level = _LOG_NOTHING
+        if exact:
+            key = f"ep.{registration.get_ep_name().lower()}.precision"
+            options.add_session_config_entry(key, "exact")
+        if isinstance(self, BrollyDevice):
+            for key, value in registration.entries_for(model).items():
+                options.add_session_config_entry(key, value)
         options.intra_op_num_threads = threads
         source = model if isinstance(model, bytes) else str(model.absolute())
+        # Older releases refuse a data file that the hub's cache links to another folder.
+        is_older = ort_version() < (1, 32)
+        if is_older and isinstance(model, Path) and (relocated := without_hub_links(model)):
+            source, data_folder = relocated
+        if data_folder:
+            options.add_session_config_entry(DATA_FOLDER_KEY, str(data_folder))
         try:
             return self._session(source, options, threads, whole)
         except ORT_ERRORS as error:
@@ -87,9 +111,37 @@ class Device:
         pages = mmap.mmap(-1, max(count * np.dtype(dtype).itemsize, 1), access=mmap.ACCESS_COPY)
         return to_value(np.frombuffer(pages, dtype, count).reshape(shape))
 
+    def upload(self, array: NDArray[Any]) -> Any:
+        """An OrtValue in the device's memory, with a copy of the array."""
+        return to_value(array.copy())
+
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
         array = np.empty(shape, dtype)
         return HostBuffer(array, self._host, array.ctypes.data)
+
+
+class CudaProvider(Device):
+    """ONNX Runtime's CUDA provider, for comparison."""
+
+    name = "ONNX Runtime's CUDA provider"
+    is_gpu = True
+    KEY = "CUDAExecutionProvider"
+
+    def __init__(self, device_id: int) -> None:
+        super().__init__()
+        self._options = {"device_id": device_id}
+        self.place = ort_core.OrtDevice(ort_core.OrtDevice.gpu(), 0, _NVIDIA, device_id)
+
+    def _session(self, model: str | bytes, options: Any, threads: int, whole: bool) -> Any:
+        if self.KEY not in ort.get_available_providers():
+            raise BrollyError(f"{self.name} is not installed; it comes with onnxruntime-gpu")
+        # This finds cuBLAS and cuDNN in NVIDIA's wheels.
+        ort.preload_dlls()
+        providers = [(self.KEY, self._options)]
+        session = ort.InferenceSession(model, options, providers=providers, enable_fallback=False)
+        if session.get_providers()[0] != self.KEY:
+            raise BrollyError(f"{self.name} is installed, but cannot load CUDA or cuDNN")
+        return session
 
 
 class BrollyDevice(Device):
@@ -102,6 +154,7 @@ class BrollyDevice(Device):
         self.architecture = metadata["architecture"]
         self.name = f"{metadata['name']} ({self.backend}, {self.architecture})"
         self.is_gpu = self.backend != "cpu"
+        self.lacks_bfloat16 = self.architecture.startswith(("sm_7", "gfx10"))
         if self.is_gpu:
             self._vendor_id = int(metadata["memory_vendor_id"])
             self.place = self._gpu_place(ort.OrtDeviceMemoryType.DEFAULT)
@@ -144,6 +197,11 @@ class BrollyDevice(Device):
             )
         )
 
+    def upload(self, array: NDArray[Any]) -> Any:
+        if not self.is_gpu:
+            return super().upload(array)
+        return ort.OrtValue.ortvalue_from_numpy(array, "gpu", self.device_id, self._vendor_id)
+
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike) -> HostBuffer:
         """Pinned, where ONNX Runtime is new enough to allocate that from Python."""
         can_pin = hasattr(ort_core.OrtValue, "ortvalue_from_shape_and_type_for_memory_info")
@@ -163,18 +221,11 @@ class BrollyDevice(Device):
         return HostBuffer(array, self._gpu_place(pinned), value.data_ptr())
 
 
-def _offered() -> list[BrollyDevice]:
-    return [BrollyDevice(found) for found in ort.get_ep_devices() if found.ep_name == get_ep_name()]
-
-
-def _register(variables: dict[str, str]) -> None:
-    """Registration fixes the set of devices, and only the environment can steer it."""
+def _register(variables: dict[str, str]) -> list[Any]:
     saved = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
-        ort.register_execution_provider_library(get_ep_name(), library.get_library_path())
-    except ORT_ERRORS as error:
-        raise BrollyError(f"ONNX Runtime {ort.__version__} refused brolly: {error}") from error
+        return registration.register()
     finally:
         for name, value in saved.items():
             if value is None:
@@ -183,33 +234,14 @@ def _register(variables: dict[str, str]) -> None:
                 os.environ[name] = value
 
 
-def _check_present(backend: str, device_id: int | None) -> None:
-    found = library.describe_devices()
-    for entry in found["backends"]:
-        if entry["name"] == backend and not entry["available"]:
-            raise BrollyError(f"{backend} is not available: {entry['reason']}")
-    devices = {d["device_id"]: d for d in found["devices"] if d["backend"] == backend}
-    if device_id is not None and device_id not in devices:
-        raise BrollyError(f"there is no device {backend}:{device_id}; see `brolly devices`")
-    wanted = [device for number, device in devices.items() if device_id in (None, number)]
-    if wanted and not any(device["usable"] for device in wanted):
-        raise BrollyError(f"{wanted[0]['name']} is not usable: {wanted[0]['reason']}")
-
-
 def find_device(backend: str | None = None, device_id: int | None = None) -> BrollyDevice:
     """Registers brolly if need be. By default gives the first GPU, or else the CPU backend."""
-    if tuple(map(int, ort.__version__.split(".")[:2])) < (1, 24):
-        raise BrollyError(
-            f"this needs ONNX Runtime 1.24 or newer, and {ort.__version__} is installed"
-        )
+    registration.check_ort_version()
     if not backend and _profile_variable() in BACKENDS:
         backend = _profile_variable()
     if backend:
-        _check_present(backend, device_id)
-    if not _offered():
-        wishes = {"BROLLY_PROFILE": backend, "BROLLY_DEVICE_ID": device_id}
-        _register({name: str(value) for name, value in wishes.items() if value is not None})
-    for device in _offered():
+        registration.check_present(library.describe_devices(), backend, device_id)
+    for device in map(BrollyDevice, _register(registration.device_variables(backend, device_id))):
         if backend in (None, device.backend) and device_id in (None, device.device_id):
             return device
     raise BrollyError("brolly does not offer that device; see `brolly devices`")

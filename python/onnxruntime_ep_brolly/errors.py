@@ -11,3 +11,7 @@ class StatusError(BrollyError):
     def __init__(self, message: str, code: int) -> None:
         super().__init__(message)
         self.code = code
+
+
+class OldRuntimeError(BrollyError):
+    """The installed ONNX Runtime does not know an operator."""

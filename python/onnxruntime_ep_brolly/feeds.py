@@ -1,6 +1,10 @@
 """A model's inputs for one run: from the user's files, and made up for the rest."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,27 @@ _IMAGE_CHANNELS = 3
 _TOKEN_IDS = 16
 
 
+@dataclass(frozen=True)
+class InputWishes:
+    # Each is FILE, NAME=FILE or NAME=LITERAL.
+    sources: Sequence[str] = ()
+    # By the name of a dimension.
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    # By the name of an input.
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    seed: int = 0
+
+
+def _literal(text: str) -> NDArray[Any] | None:
+    """A number, true, false or a list, as JSON spells them. Outer brackets may be left out."""
+    spelt = text.lower() if text.lower() in ("true", "false") else text
+    for form in (spelt, f"[{spelt}]"):
+        with contextlib.suppress(ValueError, RecursionError):
+            if text and (array := np.array(json.loads(form))).dtype.kind in "biuf":
+                return array
+    return None
+
+
 def _converted(array: NDArray[Any], argument: Any) -> NDArray[Any]:
     """Floats are rounded to the input's type. Integers must fit it."""
     dtype = tensors.dtype_of(argument)
@@ -27,16 +52,26 @@ def _converted(array: NDArray[Any], argument: Any) -> NDArray[Any]:
         if tensors.is_float(dtype) or np.array_equal(converted, array):
             return converted
     raise BrollyError(
-        f"input '{argument.name}' is {dtype}, and cannot hold its file's {array.dtype}"
+        f"input '{argument.name}' is {dtype}, and cannot hold the given {array.dtype}"
     )
 
 
-def _read_files(inputs: Mapping[str, Any], sources: Sequence[str]) -> Arrays:
+def _check_names(inputs: Mapping[str, Any], names: Iterable[str]) -> None:
+    if unknown := [name for name in names if name not in inputs]:
+        raise BrollyError(f"the model has no input '{unknown[0]}'; it has {', '.join(inputs)}")
+
+
+def _read_sources(inputs: Mapping[str, Any], sources: Sequence[str]) -> tuple[Arrays, Arrays]:
+    """The arrays that are given, and the single values with which to fill inputs."""
     given: Arrays = {}
+    fills: Arrays = {}
     nameless = []
     for source in sources:
         name, equals, file = source.partition("=")
-        is_named = bool(equals) and not Path(source).exists()
+        is_named = bool(equals) and not os.path.lexists(source)
+        if is_named and not os.path.lexists(file) and (literal := _literal(file)) is not None:
+            (given if literal.ndim else fills)[name] = literal
+            continue
         path = Path(file if is_named else source)
         loaded = tensors.load(path)
         if isinstance(loaded, dict):
@@ -47,13 +82,14 @@ def _read_files(inputs: Mapping[str, Any], sources: Sequence[str]) -> Arrays:
             given[name if is_named else path.stem] = loaded
         else:
             nameless.append(loaded)
-    if unknown := [name for name in given if name not in inputs]:
-        raise BrollyError(f"the model has no input '{unknown[0]}'; it has {', '.join(inputs)}")
-    free = [name for name in inputs if name not in given]
+    _check_names(inputs, [*given, *fills])
+    free = [name for name in inputs if name not in given and name not in fills]
     if len(nameless) > len(free):
         raise BrollyError(f"there are more arrays than the model's {len(inputs)} inputs")
     given |= zip(free, nameless, strict=False)
-    return {name: _converted(array, inputs[name]) for name, array in given.items()}
+    for arrays in (given, fills):
+        arrays.update({name: _converted(array, inputs[name]) for name, array in arrays.items()})
+    return given, fills
 
 
 def _is_cache(name: str) -> bool:
@@ -71,15 +107,27 @@ def _default_size(argument: Any, axis: int, facts: ModelFacts) -> int:
     return _IMAGE_CHANNELS if axis == 1 or "channel" in label else _IMAGE_SIDE
 
 
+def _check_shape(argument: Any, shape: Sequence[int], given: NDArray[Any] | None) -> None:
+    # ONNX Runtime gives an unknown rank as an empty shape.
+    allowed = list(argument.shape or shape if given is None else given.shape)
+    fixed = (size != wish for size, wish in zip(allowed, shape, strict=True) if type(size) is int)
+    if len(allowed) != len(shape) or any(fixed):
+        raise BrollyError(f"input '{argument.name}' has shape {allowed}, and not {list(shape)}")
+
+
 def _choose_shapes(
-    inputs: Mapping[str, Any], given: Arrays, wishes: Mapping[str, int], facts: ModelFacts
+    inputs: Mapping[str, Any], given: Arrays, wishes: InputWishes, facts: ModelFacts
 ) -> dict[str, list[int]]:
     labels = dict.fromkeys(d for i in inputs.values() for d in i.shape if isinstance(d, str))
-    if unknown := [label for label in wishes if label not in labels]:
+    if unknown := [label for label in wishes.sizes if label not in labels]:
         known = ", ".join(labels) or "none"
         raise BrollyError(f"no input has a dimension '{unknown[0]}'; the free ones are: {known}")
-    sizes = dict(wishes)
+    _check_names(inputs, wishes.shapes)
+    sizes = dict(wishes.sizes)
     shapes: dict[str, list[int]] = {name: list(array.shape) for name, array in given.items()}
+    for name, wish in wishes.shapes.items():
+        _check_shape(inputs[name], wish, given.get(name))
+        shapes[name] = list(wish)
     for name, shape in shapes.items():
         sizes |= {d: n for d, n in zip(inputs[name].shape, shape, strict=False) if d in labels}
 
@@ -94,7 +142,7 @@ def _choose_shapes(
 
     # A decoder's mask covers the new tokens and the past, so it comes after them.
     for name in sorted(inputs, key=lambda name: name == "attention_mask"):
-        if name not in given:
+        if name not in shapes:
             shapes[name] = [size(inputs[name], axis) for axis in range(len(inputs[name].shape))]
     return shapes
 
@@ -119,19 +167,21 @@ def _make_up(argument: Any, shape: list[int], past: int, rng: np.random.Generato
 
 
 def make_feeds(
-    session: Any, facts: ModelFacts, sources: Sequence[str], sizes: Mapping[str, int], seed: int
-) -> tuple[Arrays, list[str]]:
-    """All the inputs, and the names of those made up. A source is FILE or NAME=FILE."""
+    session: Any, facts: ModelFacts, wishes: InputWishes
+) -> tuple[Arrays, list[dict[str, Any]]]:
+    """All the inputs, and their description."""
     inputs = {argument.name: argument for argument in session.get_inputs()}
-    given = _read_files(inputs, sources)
-    shapes = _choose_shapes(inputs, given, sizes, facts)
-    rng = np.random.default_rng(seed)
+    given, fills = _read_sources(inputs, wishes.sources)
+    shapes = _choose_shapes(inputs, given, wishes, facts)
+    rng = np.random.default_rng(wishes.seed)
     past = _past_length(shapes)
     feeds = {}
     for name, argument in inputs.items():
         try:
+            if name in fills:
+                given[name] = np.full(shapes[name], fills[name])
             array = given[name] if name in given else _make_up(argument, shapes[name], past, rng)
         except ValueError as error:
             raise BrollyError(f"input '{name}' of shape {shapes[name]} is too large") from error
         feeds[name] = np.asarray(array, tensors.dtype_of(argument))
-    return feeds, [name for name in inputs if name not in given]
+    return feeds, [e | {"random": e["name"] not in given} for e in tensors.describe(feeds)]

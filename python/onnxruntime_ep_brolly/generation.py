@@ -1,12 +1,15 @@
-"""Runs a decoder step by step, with its key-value cache resident on the device.
+"""Runs a decoder step by step, with its cache resident on the device.
 
 The cache is bound once. A step rebinds only the token ids, the mask and, if the model has them,
 the positions. It calls ONNX Runtime's extension module directly, because the Python wrappers cost
 several microseconds a call and cannot name pinned memory.
+
+Besides keys and values, the cache may hold recurrent states. A state has absorbed every token that
+was run, so it can neither skip padding nor be rewound: it can only start again from zeros.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +19,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from .device import Device, HostBuffer
 from .errors import BrollyError
-from .model_facts import ModelFacts
+from .model_facts import LOGITS_TO_KEEP, CacheTensor, ModelFacts
 from .tensors import dtype_of, onnx_type
 
-_PAST_PREFIX = "past_key_values."
 _STEP_INPUTS = ("input_ids", "attention_mask", "position_ids")
-_LOGITS_TO_KEEP = "num_logits_to_keep"
 # Prompts run in chunks, which bounds the activations. A GPU needs long ones to reach its speed.
 _GPU_CHUNK = 4096
 _SHORT_CHUNK = 512
@@ -29,35 +30,27 @@ _LOG_NOTHING = 4
 
 
 @dataclass(frozen=True)
-class _CacheTensor:
-    past: str
-    present: str
-    heads: int
-    head_size: int
-    dtype: np.dtype[Any]
-
-
-@dataclass(frozen=True)
 class _StepInput:
     name: str
     buffer: HostBuffer
     onnx_type: int
+    # The axes before the batch. Positions may come as three streams, which are equal for text.
+    leading: tuple[int, ...]
 
 
 def _cache_tensors(
     inputs: dict[str, Any], outputs: Sequence[str], facts: ModelFacts
-) -> list[_CacheTensor]:
+) -> list[CacheTensor]:
     tensors = []
     for name, argument in inputs.items():
-        if name in _STEP_INPUTS or name == _LOGITS_TO_KEEP:
+        if name in _STEP_INPUTS or name == LOGITS_TO_KEEP:
             continue
-        present, shape = "present." + name.removeprefix(_PAST_PREFIX), argument.shape
-        if present not in outputs or len(shape) != 4 or not isinstance(shape[1], int):
+        tensor = facts.cache_tensor(name, argument.shape, dtype_of(argument))
+        if tensor is None or tensor.present not in outputs:
             raise BrollyError(
                 f"{facts.path} is not a decoder that brolly can drive: it takes {name}"
             )
-        head_size = shape[3] if isinstance(shape[3], int) else facts.head_size()
-        tensors.append(_CacheTensor(name, present, shape[1], head_size, dtype_of(argument)))
+        tensors.append(tensor)
     if not tensors or not {"input_ids", "attention_mask"} <= set(inputs) or "logits" not in outputs:
         raise BrollyError(
             f"{facts.path} is not a decoder with input_ids, attention_mask, a cache and logits"
@@ -69,7 +62,7 @@ class Generator:
     """`batch` sequences of equal length, each of up to `capacity` tokens.
 
     `append` and `step` return the logits of the last token, [batch, vocabulary], in a buffer that
-    the next call overwrites.
+    the next call overwrites. With `row_of`, it runs one row of another generator's cache.
     """
 
     def __init__(
@@ -81,6 +74,7 @@ class Generator:
         *,
         batch: int = 1,
         chunk: int | None = None,
+        row_of: "tuple[Generator, int] | None" = None,
     ) -> None:
         inputs = {argument.name: argument for argument in session.get_inputs()}
         outputs = {argument.name: argument for argument in session.get_outputs()}
@@ -93,9 +87,10 @@ class Generator:
         self.batch = batch
         self.length = 0
         self._device = device
+        self.has_state = any(tensor.is_state for tensor in self._cache)
         self._is_shared = facts.shares_cache()
         self._short_context = facts.short_context() or capacity
-        self._is_pruned = logits_shape[1] == 1 or _LOGITS_TO_KEEP in inputs
+        self._is_pruned = logits_shape[1] == 1 or LOGITS_TO_KEEP in inputs
         self._chunk = chunk or (_GPU_CHUNK if device.is_gpu and self._is_pruned else _SHORT_CHUNK)
         self._tokens = np.zeros((batch, capacity), np.int64)
 
@@ -111,30 +106,41 @@ class Generator:
         self._mask.buffer.array[:] = 1
         positions = inputs.get("position_ids")
         self._positions = self._step_input(positions) if positions else None
-        if _LOGITS_TO_KEEP in inputs:
-            self._one = np.array(1, dtype_of(inputs[_LOGITS_TO_KEEP]))
-            self._binding.bind_input(_LOGITS_TO_KEEP, self._one)
-        self._logits = device.host_buffer((batch, self.vocab_size), dtype_of(outputs["logits"]))
+        if LOGITS_TO_KEEP in inputs:
+            self._one = np.array(1, dtype_of(inputs[LOGITS_TO_KEEP]))
+            self._binding.bind_input(LOGITS_TO_KEEP, self._one)
+        self.logits_dtype = dtype_of(outputs["logits"])
+        self._logits = device.host_buffer((batch, self.vocab_size), self.logits_dtype)
         self._bind_logits()
-        self._bind_empty_cache()
+        if row_of:
+            owner, row = row_of
+            self._zeros: Any = owner._zeros
+            self._bind_cache(owner._row_addresses(row))
+        else:
+            state_bytes = max(tensor.row_bytes(0) for tensor in self._cache)
+            self._zeros = (
+                device.upload(np.zeros(batch * state_bytes, np.uint8)) if state_bytes else None
+            )
+            self._bind_empty_cache()
 
-    @property
-    def cache_bytes_per_token(self) -> int:
-        return self.batch * sum(t.heads * t.head_size * t.dtype.itemsize for t in self._cache)
+    def cache_bytes(self, length: int) -> int:
+        """What sequences of that length take."""
+        return self.batch * sum(tensor.row_bytes(length) for tensor in self._cache)
 
     @property
     def tokens(self) -> NDArray[np.int64]:
         """What the cache holds, [batch, length]."""
         return self._tokens[:, : self.length]
 
+    def kept_by_rewind(self, length: int) -> int:
+        if length >= self.length:
+            return self.length
+        changes_tables = length <= self._short_context < self.length
+        return length if self._is_shared and not (changes_tables or self.has_state) else 0
+
     def rewind(self, length: int) -> None:
         """Keeps at most `length` tokens. Fewer may be left: see `self.length` afterwards."""
-        if length >= self.length:
-            return
-        changes_tables = length <= self._short_context < self.length
-        self.length = length if self._is_shared and not changes_tables else 0
-        if not self._is_shared:
-            self._bind_empty_cache()
+        self.length = self.kept_by_rewind(length)
 
     def append(self, tokens: ArrayLike) -> NDArray[Any]:
         """Runs a prompt, [count] for every sequence or [batch, count], after what is cached."""
@@ -158,52 +164,80 @@ class Generator:
     def step(self, token: int | NDArray[np.int64]) -> NDArray[Any]:
         """`append` for one token a sequence, with less work on the host."""
         length = self.length
-        if length in (self._short_context, self.capacity) or self._positions or not self._is_shared:
+        is_plain = self._is_shared and not self._positions
+        if length in (0, self._short_context, self.capacity) or not is_plain:
             return self.append(np.reshape(token, (-1, 1)))
         self._tokens[:, length] = self._ids.buffer.array[: self.batch] = token
         self._bind(self._ids, 1)
         self._bind(self._mask, length + 1)
+        self._distrust_state()
         self._run(self._binding, self._run_options)
         self.length = length + 1
         return self._latest_logits()
 
+    def _distrust_state(self) -> None:
+        """Precedes a run. If that fails or is interrupted, the state may be ahead of the tokens."""
+        if self.has_state:
+            self.length = 0
+
     def _step_input(self, argument: Any) -> _StepInput:
-        dtype = dtype_of(argument)
-        buffer = self._device.host_buffer((self.batch * self.capacity,), dtype)
-        return _StepInput(argument.name, buffer, onnx_type(dtype))
+        dtype, leading = dtype_of(argument), (3,) if len(argument.shape) == 3 else ()
+        buffer = self._device.host_buffer((math.prod(leading) * self.batch * self.capacity,), dtype)
+        return _StepInput(argument.name, buffer, onnx_type(dtype), leading)
 
     def _latest_logits(self) -> NDArray[Any]:
-        logits = self._logits.array
+        logits = self._logits.array[: self.batch]
         return logits.astype(np.float32) if logits.dtype.name == "bfloat16" else logits
 
     def _bind(self, source: _StepInput, width: int) -> None:
         # ONNX Runtime may copy an input as it is bound, so new contents need a new binding.
-        buffer, shape = source.buffer, (self.batch, width)
+        buffer, shape = source.buffer, (*source.leading, self.batch, width)
         self._binding.bind_input(source.name, buffer.place, source.onnx_type, shape, buffer.address)
 
     def _feed(self, source: _StepInput, values: NDArray[Any]) -> None:
-        shape = (self.batch, values.shape[-1])
+        shape = (*source.leading, self.batch, values.shape[-1])
         source.buffer.array[: math.prod(shape)].reshape(shape)[:] = values
-        self._bind(source, shape[1])
+        self._bind(source, shape[-1])
 
-    def _bind_logits(self) -> None:
-        logits, shape = self._logits, (self.batch, 1, self.vocab_size)
-        kind = onnx_type(logits.array.dtype)
-        self._binding.bind_output("logits", logits.place, kind, shape, logits.address)
+    def _bind_logits(self, memory: tuple[Any, int] | None = None) -> None:
+        """By default to the host's buffer, or else to a place and an address there."""
+        place, address = memory or (self._logits.place, self._logits.address)
+        shape, kind = (self.batch, 1, self.vocab_size), onnx_type(self.logits_dtype)
+        self._binding.bind_output("logits", place, kind, shape, address)
+
+    def _memory(self, tensor: CacheTensor, address: int) -> tuple[Any, ...]:
+        shape = tensor.shape(self.batch, self.capacity if self._is_shared else 0)
+        return self._device.place, onnx_type(tensor.dtype), shape, address
 
     def _bind_empty_cache(self) -> None:
         length = self.capacity if self._is_shared else 0
-        # The binding does not own the arrays behind host values.
         self._cache_values = [
-            self._device.allocate(
-                (self.batch, tensor.heads, length, tensor.head_size), tensor.dtype
-            )
+            self._device.allocate(tensor.shape(self.batch, length), tensor.dtype)
             for tensor in self._cache
         ]
-        for tensor, value in zip(self._cache, self._cache_values, strict=True):
-            self._binding.bind_ortvalue_input(tensor.past, value._get_c_value())
-            if self._is_shared:
-                self._binding.bind_ortvalue_output(tensor.present, value._get_c_value())
+        self._bind_cache(self._row_addresses(0))
+
+    def _row_addresses(self, row: int) -> list[int]:
+        return [
+            value.data_ptr() + row * tensor.row_bytes(self.capacity)
+            for tensor, value in zip(self._cache, self._cache_values, strict=True)
+        ]
+
+    def _bind_cache(self, addresses: Sequence[int]) -> None:
+        self._addresses = addresses
+        if self._is_shared:
+            for tensor, address in zip(self._cache, addresses, strict=True):
+                self._binding.bind_input(tensor.past, *self._memory(tensor, address))
+                self._binding.bind_output(tensor.present, *self._memory(tensor, address))
+
+    def _bind_first_pasts(self) -> None:
+        """A sequence's first run reads zeros in place of its states, so none needs clearing."""
+        for index, tensor in enumerate(self._cache):
+            if tensor.is_state:
+                self._binding.bind_input(tensor.past, *self._memory(tensor, self._zeros.data_ptr()))
+            elif not self._is_shared:
+                empty = self._cache_values[index]._get_c_value()
+                self._binding.bind_ortvalue_input(tensor.past, empty)
 
     def _run_growing(self) -> None:
         for tensor in self._cache:
@@ -229,6 +263,9 @@ class Generator:
             self._feed(self._positions, np.arange(start, end))
         if drops_logits:
             self._binding.bind_output("logits", self._device.place)
+        if start == 0:
+            self._bind_first_pasts()
+        self._distrust_state()
         try:
             if self._is_shared:
                 self._run(self._binding, self._run_options)
@@ -239,4 +276,54 @@ class Generator:
                 self._mask.buffer.array[:] = 1
             if drops_logits:
                 self._bind_logits()
+        if start == 0 and self.has_state:
+            self._bind_cache(self._addresses)
         self.length = end
+
+
+class RaggedGenerator(Generator):
+    """Owns a cache with a row for each of several sequences, whose lengths differ.
+
+    Each of `rows` runs its own sequence alone. `step_rows` runs neighbouring ones as a batch.
+    """
+
+    def __init__(
+        self, device: Device, session: Any, facts: ModelFacts, capacity: int, rows: int
+    ) -> None:
+        super().__init__(device, session, facts, capacity, batch=rows)
+        self.rows = [
+            Generator(device, session, facts, capacity, row_of=(self, row)) for row in range(rows)
+        ]
+        self._bound: tuple[range, int | None] = range(rows), None
+
+    def step_rows(self, tokens: Mapping[int, int]) -> NDArray[Any]:
+        """Adds a token to each of those rows. The logits' rows start with the lowest of them."""
+        self.step_rows_into(tokens, None)
+        return self._latest_logits()
+
+    def step_rows_into(self, tokens: Mapping[int, int], logits_address: int | None) -> None:
+        """`step_rows` that leaves the logits at an address in the device's memory.
+
+        Those rows must have begun. A row in between runs a token too, which lands past its end and
+        is not kept. If it has a state, that loses it all its tokens.
+        """
+        span = range(min(tokens), max(tokens) + 1)
+        if (span, logits_address) != self._bound:
+            self.batch, self._bound = len(span), (span, logits_address)
+            self._bind_cache(self._row_addresses(span.start))
+            self._bind_logits((self._device.place, logits_address) if logits_address else None)
+        for row in span:
+            if row not in tokens:
+                self.rows[row].rewind(0 if self.has_state else self.capacity - 1)
+        lengths = np.array([[self.rows[row].length] for row in span])
+        self._feed(self._ids, np.array([[tokens.get(row, 0)] for row in span]))
+        self._feed(self._mask, np.arange(lengths.max() + 1) <= lengths)
+        if self._positions:
+            self._feed(self._positions, lengths)
+        for row in tokens:
+            self.rows[row]._distrust_state()
+        self._run(self._binding, self._run_options)
+        for row, token in tokens.items():
+            generator, length = self.rows[row], int(lengths[row - span.start, 0])
+            generator._tokens[0, length] = token
+            generator.length = length + 1

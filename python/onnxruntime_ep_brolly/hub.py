@@ -32,6 +32,18 @@ def _explain(name: str, error: Exception) -> BrollyError:
     )
 
 
+def repository_of(path: Path) -> Path | None:
+    """The repository's folder in the hub's cache, if `path` is in one of its snapshots."""
+    for folder in path.absolute().parents:
+        if folder.name == "snapshots" and folder.parent.name.startswith("models--"):
+            return folder.parent
+    return None
+
+
+def name_of(repository: Path) -> str:
+    return repository.name.removeprefix("models--").replace("--", "/")
+
+
 def _cached_snapshot(name: str) -> Path | None:
     from huggingface_hub.constants import HF_HUB_CACHE
 

@@ -33,9 +33,13 @@ def onnx_type(dtype: DTypeLike) -> int:
     return _NUMBERS[np.dtype(dtype)]
 
 
+def is_numeric(argument: Any) -> bool:
+    return argument.type in _DTYPES
+
+
 def dtype_of(argument: Any) -> np.dtype[Any]:
     """Of one of a session's inputs or outputs."""
-    if argument.type not in _DTYPES:
+    if not is_numeric(argument):
         raise BrollyError(f"'{argument.name}' is a {argument.type}, and not a tensor of numbers")
     return _DTYPES[argument.type]
 
@@ -61,12 +65,20 @@ def to_array(value: Any) -> NDArray[Any]:
     return np.frombuffer(data, bfloat16).reshape(value.shape())
 
 
-def run_session(session: Any, feeds: Arrays) -> Arrays:
-    dtypes = {output.name: dtype_of(output) for output in session.get_outputs()}
-    dense = {name: np.require(array, requirements=["C", "A"]) for name, array in feeds.items()}
-    values = {name: to_value(array) for name, array in dense.items()}
-    results = zip(dtypes, session.run_with_ort_values(list(dtypes), values), strict=True)
+def to_values(feeds: Arrays) -> dict[str, Any]:
+    return {name: to_value(np.require(a, requirements=["C", "A"])) for name, a in feeds.items()}
+
+
+def run_session(session: Any, feeds: Arrays, names: list[str] | None = None) -> Arrays:
+    """By default, all the outputs."""
+    if names is None:
+        names = list({output.name: dtype_of(output) for output in session.get_outputs()})
+    results = zip(names, session.run_with_ort_values(names, to_values(feeds)), strict=True)
     return {name: to_array(value) for name, value in results}
+
+
+def describe(arrays: Arrays) -> list[dict[str, Any]]:
+    return [{"name": n, "type": a.dtype.name, "shape": list(a.shape)} for n, a in arrays.items()]
 
 
 def load(path: Path) -> NDArray[Any] | Arrays:

@@ -10,6 +10,7 @@
 #define LONGEST_PATH 32768
 #define LONG_PREFIX L"\\\\?\\"
 #define LONG_SHARE_PREFIX L"\\\\?\\UNC\\"
+#define NT_PREFIX L"\\\\?\\GLOBALROOT"
 #define LENGTH_OF(literal) (sizeof(literal) / sizeof(wchar_t) - 1)
 
 // Only an absolute path with the long prefix may exceed MAX_PATH. There is room before `path`.
@@ -130,14 +131,23 @@ bool brolly_os_is_forbidden(const char* path) {
   return forbidden;
 }
 
+// By the kernel's name for the volume, which needs no drive letter. `path` is scratch memory.
+static brolly_status_t name_without_drive(HANDLE file, wchar_t* path, char** out_path) {
+  const DWORD room = LONGEST_PATH - LENGTH_OF(NT_PREFIX);
+  wmemcpy(path, NT_PREFIX, LENGTH_OF(NT_PREFIX));
+  DWORD length = GetFinalPathNameByHandleW(file, path + LENGTH_OF(NT_PREFIX), room, VOLUME_NAME_NT);
+  return length && length < room ? brolly_narrow(path, out_path) : brolly_last_error();
+}
+
 // Without the long prefix, which open_handle puts back.
 static brolly_status_t name_handle(HANDLE file, char** out_path) {
   wchar_t* path = malloc(LONGEST_PATH * sizeof(wchar_t));
   if (!path) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-  DWORD length = GetFinalPathNameByHandleW(file, path, LONGEST_PATH, FILE_NAME_NORMALIZED);
+  DWORD length = GetFinalPathNameByHandleW(file, path, LONGEST_PATH, VOLUME_NAME_DOS);
   brolly_status_t status;
   if (!length || length >= LONGEST_PATH) {
-    status = brolly_last_error();
+    // An AppContainer may not ask for drive letters, and a RAM disk may have none on record.
+    status = name_without_drive(file, path, out_path);
   } else if (wcsncmp(path, LONG_SHARE_PREFIX, LENGTH_OF(LONG_SHARE_PREFIX)) == 0) {
     wchar_t* share = path + LENGTH_OF(LONG_SHARE_PREFIX) - 2;
     share[0] = L'\\';

@@ -89,6 +89,6 @@ brolly_host_t brolly_host_describe(void) {
   return host;
 }
 
-void brolly_os_on_fork(void (*handler)(void)) {
-  pthread_atfork(NULL, NULL, handler);
+void brolly_os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  pthread_atfork(before, in_parent, in_child);
 }

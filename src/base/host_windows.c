@@ -92,6 +92,8 @@ brolly_host_t brolly_host_describe(void) {
 }
 
 // Windows has no fork.
-void brolly_os_on_fork(void (*handler)(void)) {
-  (void)handler;
+void brolly_os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  (void)before;
+  (void)in_parent;
+  (void)in_child;
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#define BROLLY_MAX_ARGUMENT_BYTES 512
+#define BROLLY_MAX_ARGUMENT_BYTES 768
 
 // Launches are compared bytewise up to the end of their arguments, so padding must be zero.
 typedef struct brolly_launch_t {

@@ -53,6 +53,10 @@ brolly_status_t brolly_library_open(const char* name, bool resident, void** out_
   return NULL;
 }
 
+bool brolly_library_is_loaded(const char* name) {
+  return GetModuleHandleA(name) != NULL;
+}
+
 void* brolly_library_symbol(void* library, const char* name) {
   return (void*)GetProcAddress(library, name);
 }
@@ -61,16 +65,20 @@ void brolly_library_close(void* library) {
   if (library) FreeLibrary(library);
 }
 
-brolly_status_t brolly_library_own_path(char** out_path) {
+brolly_status_t brolly_library_path_of(const void* address, char** out_path) {
   *out_path = NULL;
   wchar_t* path = malloc(LONGEST_PATH * sizeof(wchar_t));
   if (!path) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
   HMODULE module;
   DWORD flags =
       GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
-  bool found = GetModuleHandleExW(flags, &landmark, &module) &&
-               GetModuleFileNameW(module, path, LONGEST_PATH);
+  bool found =
+      GetModuleHandleExW(flags, address, &module) && GetModuleFileNameW(module, path, LONGEST_PATH);
   brolly_status_t status = found ? brolly_narrow(path, out_path) : brolly_last_error();
   free(path);
   return status;
+}
+
+brolly_status_t brolly_library_own_path(char** out_path) {
+  return brolly_library_path_of(&landmark, out_path);
 }

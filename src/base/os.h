@@ -60,18 +60,22 @@ void brolly_os_unmap(void* memory, size_t bytes);
 // True if `path` exists and this process may not both read and write it.
 bool brolly_os_is_forbidden(const char* path);
 
-// The absolute path with every link followed. The caller frees it with free.
+// The absolute path with every link followed. The caller frees it with free. Where Windows gives
+// no drive letter, the path starts with the volume's device name.
 brolly_status_t brolly_os_real_path(const char* path, char** out_path);
 
 // A bare name is searched for as the system does, and never in the working directory. A `resident`
 // library stays in the process after it is closed, as GPU drivers must.
 brolly_status_t brolly_library_open(const char* name, bool resident, void** out_library);
+// True if the process already holds a library of that bare name.
+bool brolly_library_is_loaded(const char* name);
 // NULL if missing.
 void* brolly_library_symbol(void* library, const char* name);
 // Accepts NULL.
 void brolly_library_close(void* library);
 
-// The absolute path of the library that holds this code. The caller frees it with free.
+// The absolute path of the library that holds an address, or this code. The caller frees it.
+brolly_status_t brolly_library_path_of(const void* address, char** out_path);
 brolly_status_t brolly_library_own_path(char** out_path);
 
 // NULL if the variable is unset or empty. UTF-8 on Windows.
@@ -90,7 +94,7 @@ typedef struct brolly_host_t {
 
 brolly_host_t brolly_host_describe(void);
 
-// Has `handler` called in the child of every later fork.
-void brolly_os_on_fork(void (*handler)(void));
+// As pthread_atfork. Any handler may be NULL. Does nothing on Windows.
+void brolly_os_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 #endif  // BROLLY_BASE_OS_H_

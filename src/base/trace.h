@@ -9,7 +9,7 @@
 #include "src/base/status.h"
 
 typedef struct brolly_trace_event_t {
-  const char* category;  // docs/tracing.md lists them
+  const char* category;  // docs/manual/tracing.md lists them
   const char* name;
   const char* node;  // may be NULL
   uint64_t start;    // times of brolly_now

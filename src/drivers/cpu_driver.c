@@ -123,6 +123,11 @@ static void destroy_stream(brolly_context_t* context, void* stream) {
   brolly_cpu_team_destroy(stream);
 }
 
+static void forget_threads(brolly_context_t* context, void* stream) {
+  (void)context;
+  brolly_cpu_team_forget_threads(stream);
+}
+
 static brolly_status_t finish(brolly_context_t* context, void* stream) {
   (void)context;
   (void)stream;
@@ -176,4 +181,5 @@ const brolly_driver_t brolly_cpu_driver = {
     .copy = copy,
     .fill = fill,
     .launch = launch,
+    .forget_threads = forget_threads,
 };

@@ -138,13 +138,22 @@ static void announce(brolly_cpu_team_t* team) {
   brolly_mutex_unlock(&team->sleep_lock);
 }
 
+static void initialise(brolly_cpu_team_t* team, uint32_t threads) {
+  *team = (brolly_cpu_team_t){.threads = threads};
+  for (uint32_t i = 0; i < threads; i++) team->members[i] = (member_t){.team = team, .index = i};
+}
+
 brolly_status_t brolly_cpu_team_create(uint32_t threads, brolly_cpu_team_t** out_team) {
   brolly_cpu_team_t* team = brolly_aligned_allocate(sizeof(*team) + threads * sizeof(member_t));
   if (!team) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-  *team = (brolly_cpu_team_t){.threads = threads};
-  for (uint32_t i = 0; i < threads; i++) team->members[i] = (member_t){.team = team, .index = i};
+  initialise(team, threads);
   *out_team = team;
   return NULL;
+}
+
+// The scratch memory is left behind, as a thread of the parent may have been replacing it.
+void brolly_cpu_team_forget_threads(brolly_cpu_team_t* team) {
+  initialise(team, team->threads);
 }
 
 void brolly_cpu_team_destroy(brolly_cpu_team_t* team) {

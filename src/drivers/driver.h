@@ -31,6 +31,7 @@ typedef enum brolly_launch_mode_t {
 typedef struct brolly_context_t {
   const struct brolly_driver_t* driver;
   brolly_device_info_t info;
+  bool patches_take_memory;  // a graph keeps the arguments of every patch until it is destroyed
 } brolly_context_t;
 
 // Memory of another API, mapped into the device.
@@ -42,10 +43,11 @@ typedef struct brolly_mapping_t {
 
 typedef struct brolly_driver_t {
   // Work ends before the call that starts it returns, and all memory is the host's. Such a driver
-  // has none of the optional entries.
+  // has no optional entry but forget_threads.
   bool synchronous;
 
-  // Fail with BROLLY_UNAVAILABLE when the backend has no device.
+  // Fail with BROLLY_UNAVAILABLE when the backend has no device, and with BROLLY_INVALID_STATE
+  // when a fork has cut this process off from it.
   brolly_status_t (*count)(brolly_backend_t backend, int32_t* out_count);
   brolly_status_t (*query)(brolly_backend_t backend, int32_t device_id,
                            brolly_device_info_t* out_info);
@@ -55,6 +57,8 @@ typedef struct brolly_driver_t {
   brolly_status_t (*allocate)(brolly_context_t* context, brolly_memory_kind_t kind, size_t bytes,
                               void** out_memory);
   void (*free)(brolly_context_t* context, brolly_memory_kind_t kind, void* memory);
+  // Optional.
+  brolly_status_t (*unused_memory)(brolly_context_t* context, size_t* out_bytes);
   brolly_status_t (*import_memory)(brolly_context_t* context,
                                    const brolly_memory_import_desc_t* desc,
                                    brolly_mapping_t* out_mapping);
@@ -74,6 +78,12 @@ typedef struct brolly_driver_t {
 
   // The rest is optional.
 
+  // Waits for every stream of the device, those of other libraries too.
+  brolly_status_t (*finish_device)(brolly_context_t* context);
+  // Called in a forked child, in which the stream's threads no longer exist.
+  void (*forget_threads)(brolly_context_t* context, void* stream);
+
+  // A NULL stream is the device's default stream.
   brolly_status_t (*create_event)(brolly_context_t* context, bool timed, void** out_event);
   void (*destroy_event)(brolly_context_t* context, void* event);
   brolly_status_t (*record_event)(brolly_context_t* context, void* stream, void* event);
@@ -121,6 +131,13 @@ typedef struct brolly_driver_t {
 
 extern const brolly_driver_t brolly_cpu_driver;
 extern const brolly_driver_t brolly_gpu_driver;
+
+// The file of the vendor's library that we use, even if it finds no device; or NULL. The caller
+// frees it with free.
+char* brolly_gpu_library_path(brolly_backend_t backend);
+
+// Fails if HIP is too old to load code that was compiled for a whole family of chips.
+brolly_status_t brolly_hip_check_generic_code(void);
 
 // 90 for sm_90, 0x942 for gfx942, 0 for the CPU.
 int32_t brolly_architecture_number(const brolly_device_info_t* info);

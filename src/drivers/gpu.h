@@ -33,6 +33,15 @@ static inline bool brolly_gpu_is_cuda(const brolly_gpu_t* gpu) {
 // Succeeds only if there is a device.
 brolly_status_t brolly_gpu_api_load(brolly_backend_t backend, brolly_gpu_api_t* out_api);
 void brolly_gpu_api_unload(brolly_gpu_api_t* api);
+
+// Returns `error`, which a call has just given. From version 7 on HIP keeps a failure in the thread
+// until someone reads it, and PyTorch would take ours for that of its next kernel.
+static inline int brolly_gpu_api_forget(const brolly_gpu_api_t* api, int error) {
+  if (error && api->take_last_error) api->take_last_error();
+  return error;
+}
+
+// Also forgets the error.
 brolly_status_t brolly_gpu_api_error(const brolly_gpu_api_t* api, brolly_gpu_call_t call,
                                      int error);
 

@@ -14,7 +14,7 @@ static void relax_capture_mode(const brolly_gpu_api_t* api) {
   static _Thread_local bool relaxed[BROLLY_BACKEND_COUNT];
   if (!brolly_thread_is_ours() || relaxed[api->backend] || !api->exchange_capture_mode) return;
   int mode = BROLLY_GPU_CAPTURE_RELAXED;
-  relaxed[api->backend] = api->exchange_capture_mode(&mode) == 0;
+  relaxed[api->backend] = brolly_gpu_api_forget(api, api->exchange_capture_mode(&mode)) == 0;
 }
 
 brolly_status_t brolly_gpu_enter(const brolly_gpu_t* gpu, brolly_gpu_visit_t* out_visit) {
@@ -41,7 +41,7 @@ void brolly_gpu_leave(const brolly_gpu_t* gpu, brolly_gpu_visit_t visit) {
     void* popped;
     gpu->api.context_pop(&popped);
   } else {
-    gpu->api.device_select(visit.previous_device);
+    brolly_gpu_api_forget(&gpu->api, gpu->api.device_select(visit.previous_device));
   }
 }
 
@@ -69,7 +69,8 @@ static brolly_status_t attach(brolly_gpu_t* gpu) {
 static brolly_status_t open_gpu(const brolly_device_info_t* info, brolly_context_t** out_context) {
   brolly_gpu_t* gpu = calloc(1, sizeof(*gpu));
   if (!gpu) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-  gpu->base = (brolly_context_t){&brolly_gpu_driver, *info};
+  gpu->base = (brolly_context_t){&brolly_gpu_driver, *info,
+                                 .patches_take_memory = info->backend == BROLLY_BACKEND_HIP};
   brolly_status_t status = attach(gpu);
   if (status) {
     close_gpu(&gpu->base);
@@ -98,6 +99,11 @@ static brolly_status_t allocate(brolly_context_t* context, brolly_memory_kind_t 
       context->info.name, available >> 20, total >> 20);
 }
 
+static brolly_status_t unused_memory(brolly_context_t* context, size_t* out_bytes) {
+  size_t total;
+  return BROLLY_GPU_CALL(brolly_gpu(context), memory_info, out_bytes, &total);
+}
+
 static void free_memory(brolly_context_t* context, brolly_memory_kind_t kind, void* memory) {
   if (kind == BROLLY_MEMORY_DEVICE) {
     BROLLY_GPU_DISCARD(brolly_gpu(context), device_free, memory);
@@ -119,6 +125,10 @@ static void destroy_stream(brolly_context_t* context, void* stream) {
 
 brolly_status_t brolly_gpu_finish(brolly_context_t* context, void* stream) {
   return BROLLY_GPU_CALL(brolly_gpu(context), stream_synchronize, stream);
+}
+
+static brolly_status_t finish_device(brolly_context_t* context) {
+  return BROLLY_GPU_CALL(brolly_gpu(context), device_synchronize, );
 }
 
 static brolly_status_t copy(brolly_context_t* context, void* stream, brolly_direction_t direction,
@@ -245,6 +255,7 @@ const brolly_driver_t brolly_gpu_driver = {
     .close = close_gpu,
     .allocate = allocate,
     .free = free_memory,
+    .unused_memory = unused_memory,
     .import_memory = brolly_gpu_import_memory,
     .release_mapping = brolly_gpu_release_mapping,
     .create_stream = create_stream,
@@ -253,6 +264,7 @@ const brolly_driver_t brolly_gpu_driver = {
     .copy = copy,
     .fill = fill,
     .launch = brolly_gpu_launch,
+    .finish_device = finish_device,
     .create_event = create_event,
     .destroy_event = destroy_event,
     .record_event = record_event,

@@ -38,7 +38,7 @@ static brolly_status_t find_function(const brolly_gpu_t* gpu, void* module, cons
   const brolly_gpu_api_t* api = &gpu->api;
   void* function;
   int error = api->module_function(&function, module, name);
-  if (error == BROLLY_GPU_ERROR_NOT_FOUND) return NULL;
+  if (brolly_gpu_api_forget(api, error) == BROLLY_GPU_ERROR_NOT_FOUND) return NULL;
   BROLLY_TRY(brolly_gpu_api_status(api, BROLLY_GPU_CALL_module_function, error));
   if (brolly_gpu_is_cuda(gpu)) {
     int static_bytes;

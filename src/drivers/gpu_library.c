@@ -6,6 +6,9 @@
 #include "src/base/checked.h"
 #include "src/base/os.h"
 #include "src/drivers/gpu.h"
+#include "src/drivers/gpu_search.h"
+
+#define HIP_WITH_GENERIC_CODE 60400000
 
 typedef enum need_t { NEED_REQUIRED, NEED_OPTIONAL } need_t;
 
@@ -26,7 +29,6 @@ static const symbol_t symbols[] = {
 typedef struct vendor_t {
   const char* product;
   const char* variable;
-  const char* libraries[6];
   const char* remedy;
   bool built;
   int oldest_version;
@@ -41,11 +43,6 @@ typedef struct vendor_t {
 static const vendor_t cuda = {
     .product = "CUDA",
     .variable = "BROLLY_CUDA_LIBRARY",
-#ifdef _WIN32
-    .libraries = {"nvcuda.dll"},
-#else
-    .libraries = {"libcuda.so.1"},
-#endif
     .remedy = "install NVIDIA's driver, 525 or newer",
     .built = BROLLY_WITH_CUDA,
     .oldest_version = 12000,
@@ -61,13 +58,12 @@ static const vendor_t hip = {
     .product = "HIP",
     .variable = "BROLLY_HIP_LIBRARY",
 #ifdef _WIN32
-    .libraries = {"amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"},
+    .remedy = "install AMD's HIP runtime, 6 or newer, which comes with the Adrenalin driver",
 #else
-    // Version 5 is listed so that its owner learns that it is too old.
-    .libraries = {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
-                  "libamdhip64.so", "libamdhip64.so.5"},
+    .remedy =
+        "for an AMD GPU, install AMD's HIP runtime, 6 or newer (the package rocm-hip-runtime, "
+        "the wheel rocm-sdk-core or conda-forge's hip-runtime-amd)",
 #endif
-    .remedy = "install AMD's HIP runtime, 6 or newer",
     .built = BROLLY_WITH_HIP,
     .oldest_version = 60000000,
     .pci_vendor_id = 0x1002,
@@ -96,17 +92,53 @@ static bool is_sticky(int error) {
   return false;
 }
 
+// HIP answers a launch that it refuses with the code of a kernel that has crashed. Had one crashed,
+// the next wait would tell us.
+static bool is_refused_launch(const brolly_gpu_api_t* api, brolly_gpu_call_t call, int error) {
+  return api->backend == BROLLY_BACKEND_HIP && error == BROLLY_GPU_ERROR_LAUNCH_FAILED &&
+         (call == BROLLY_GPU_CALL_launch || call == BROLLY_GPU_CALL_graph_add_kernel ||
+          call == BROLLY_GPU_CALL_instance_set_kernel);
+}
+
 brolly_status_t brolly_gpu_api_error(const brolly_gpu_api_t* api, brolly_gpu_call_t call,
                                      int error) {
   const char* text = NULL;
   if (!api->error_text || api->error_text(error, &text) != 0 || !text) text = "unknown error";
+  brolly_gpu_api_forget(api, error);
   brolly_code_t code = BROLLY_DRIVER_ERROR;
+  const char* advice = "";
   if (error == BROLLY_GPU_ERROR_OUT_OF_MEMORY) code = BROLLY_OUT_OF_MEMORY;
   if (error == BROLLY_GPU_ERROR_NOT_SUPPORTED) code = BROLLY_UNSUPPORTED;
-  if (is_sticky(error)) code = BROLLY_DEVICE_LOST;
-  return brolly_error(
-      code, "%s failed: %s (%d)%s", symbol_name(api, &symbols[call]), text, error,
-      code == BROLLY_DEVICE_LOST ? "; the device is lost, restart the process" : "");
+  if (is_refused_launch(api, call, error)) {
+    advice = "; the block may have more threads than the kernel's launch bounds allow";
+  } else if (is_sticky(error)) {
+    code = BROLLY_DEVICE_LOST;
+    advice = "; the device is lost, restart the process";
+  }
+  return brolly_error(code, "%s failed: %s (%d)%s", symbol_name(api, &symbols[call]), text, error,
+                      advice);
+}
+
+static brolly_status_t resolve_symbols(brolly_gpu_api_t* api, const char* file) {
+  for (size_t i = 0; i < BROLLY_COUNT_OF(symbols); i++) {
+    const char* name = symbol_name(api, &symbols[i]);
+    if (!*name) continue;
+    void* address = brolly_library_symbol(api->library, name);
+    if (!address && symbols[i].need == NEED_REQUIRED) {
+      return brolly_error(BROLLY_UNAVAILABLE, "%s is too old: it lacks %s", file, name);
+    }
+    memcpy((char*)api + symbols[i].offset, (const void*)&address, sizeof(address));
+  }
+  return NULL;
+}
+
+// Even one that we pass over stays resident: HIP 5 can abort the process when it is loaded again.
+static brolly_status_t try_library(void* context, const char* file) {
+  brolly_gpu_api_t* api = context;
+  BROLLY_TRY(brolly_library_open(file, true, &api->library));
+  brolly_status_t status = resolve_symbols(api, file);
+  if (status) brolly_gpu_api_unload(api);
+  return status;
 }
 
 static brolly_status_t open_library(brolly_gpu_api_t* api) {
@@ -115,36 +147,34 @@ static brolly_status_t open_library(brolly_gpu_api_t* api) {
     return brolly_error(BROLLY_UNAVAILABLE, "brolly was built without %s", vendor->product);
   }
   const char* chosen = brolly_environment(vendor->variable);
-  if (chosen) {
-    return brolly_status_prefix(brolly_library_open(chosen, true, &api->library),
-                                "cannot load the library that %s names", vendor->variable);
-  }
-  brolly_status_t first = NULL;
-  for (const char* const* name = vendor->libraries; *name && !api->library; name++) {
-    first = brolly_status_join(first, brolly_library_open(*name, true, &api->library));
-  }
-  brolly_status_t status = NULL;
-  if (!api->library) {
-    status = brolly_error(BROLLY_UNAVAILABLE, "no %s library (%s); %s, or set %s", vendor->product,
-                          brolly_status_message(first), vendor->remedy, vendor->variable);
-  }
-  brolly_status_free(first);
+  brolly_status_t cause =
+      chosen ? try_library(api, chosen) : brolly_gpu_search(api->backend, try_library, api);
+  if (!cause) return NULL;
+  const char* why = brolly_status_message(cause);
+  brolly_status_t status =
+      chosen ? brolly_error(BROLLY_UNAVAILABLE, "cannot load the library that %s names (%s); %s",
+                            vendor->variable, why, vendor->remedy)
+             : brolly_error(BROLLY_UNAVAILABLE, "no usable %s library (%s); %s, or set %s",
+                            vendor->product, why, vendor->remedy, vendor->variable);
+  brolly_status_free(cause);
   return status;
 }
 
-static brolly_status_t resolve_symbols(brolly_gpu_api_t* api) {
-  const vendor_t* vendor = vendor_of(api);
-  for (size_t i = 0; i < BROLLY_COUNT_OF(symbols); i++) {
-    const char* name = symbol_name(api, &symbols[i]);
-    if (!*name) continue;
-    void* address = brolly_library_symbol(api->library, name);
-    if (!address && symbols[i].need == NEED_REQUIRED) {
-      return brolly_error(BROLLY_UNAVAILABLE, "the %s library is too old: it lacks %s; %s",
-                          vendor->product, name, vendor->remedy);
-    }
-    memcpy((char*)api + symbols[i].offset, (const void*)&address, sizeof(address));
+// A driver's threads and queues do not survive a fork. CUDA then fails every call, and HIP hangs.
+static atomic_bool started[BROLLY_BACKEND_COUNT];
+static bool started_in_parent[BROLLY_BACKEND_COUNT];
+
+static void note_fork(void) {
+  for (int backend = 0; backend < BROLLY_BACKEND_COUNT; backend++) {
+    started_in_parent[backend] = started[backend];
   }
-  return NULL;
+}
+
+static brolly_status_t explain_fork(const brolly_gpu_api_t* api) {
+  return brolly_error(BROLLY_INVALID_STATE,
+                      "%s does not work in a process that was forked after it had started; spawn "
+                      "workers instead, or fork before registering brolly or using the GPU",
+                      vendor_of(api)->product);
 }
 
 static brolly_status_t explain_no_device(const brolly_gpu_api_t* api) {
@@ -164,15 +194,19 @@ static brolly_status_t explain_no_device(const brolly_gpu_api_t* api) {
 
 static brolly_status_t initialise(brolly_gpu_api_t* api) {
   const vendor_t* vendor = vendor_of(api);
-  int error = api->init(0);
+  if (started_in_parent[api->backend]) return explain_fork(api);
+  int error = brolly_gpu_api_forget(api, api->init(0));
+  // The answer where another library started the driver in our parent.
+  if (error == BROLLY_GPU_ERROR_NOT_INITIALIZED) return explain_fork(api);
   if (error == BROLLY_GPU_ERROR_NO_DEVICE) return explain_no_device(api);
   BROLLY_TRY(brolly_gpu_api_status(api, BROLLY_GPU_CALL_init, error));
+  if (!atomic_exchange(&started[api->backend], true)) brolly_os_on_fork(NULL, NULL, note_fork);
   BROLLY_TRY(BROLLY_API_CALL(api, version, &api->version_number));
   if (api->version_number < vendor->oldest_version) {
     return brolly_error(BROLLY_UNAVAILABLE, "the %s library is too old: its version is %d; %s",
                         vendor->product, api->version_number, vendor->remedy);
   }
-  error = api->device_count(&api->devices);
+  error = brolly_gpu_api_forget(api, api->device_count(&api->devices));
   if (error == BROLLY_GPU_ERROR_NO_DEVICE || (!error && api->devices <= 0)) {
     return explain_no_device(api);
   }
@@ -182,10 +216,10 @@ static brolly_status_t initialise(brolly_gpu_api_t* api) {
 brolly_status_t brolly_gpu_api_load(brolly_backend_t backend, brolly_gpu_api_t* out_api) {
   *out_api = (brolly_gpu_api_t){.backend = backend};
   brolly_status_t cause = open_library(out_api);
-  if (!cause) cause = resolve_symbols(out_api);
   if (!cause) cause = initialise(out_api);
   if (!cause) return NULL;
   brolly_gpu_api_unload(out_api);
+  if (brolly_status_code(cause) == BROLLY_INVALID_STATE) return cause;
   brolly_status_t status = brolly_error(BROLLY_UNAVAILABLE, "%s", brolly_status_message(cause));
   brolly_status_free(cause);
   return status;
@@ -194,6 +228,26 @@ brolly_status_t brolly_gpu_api_load(brolly_backend_t backend, brolly_gpu_api_t* 
 void brolly_gpu_api_unload(brolly_gpu_api_t* api) {
   brolly_library_close(api->library);
   api->library = NULL;
+}
+
+char* brolly_gpu_library_path(brolly_backend_t backend) {
+  brolly_gpu_api_t api = {.backend = backend};
+  char* path = NULL;
+  brolly_status_t status = open_library(&api);
+  if (!status) status = brolly_library_path_of((const void*)api.init, &path);
+  brolly_status_free(status);
+  brolly_gpu_api_unload(&api);
+  return path;
+}
+
+brolly_status_t brolly_hip_check_generic_code(void) {
+  brolly_gpu_api_t api;
+  BROLLY_TRY(brolly_gpu_api_load(BROLLY_BACKEND_HIP, &api));
+  brolly_gpu_api_unload(&api);
+  if (api.version_number >= HIP_WITH_GENERIC_CODE) return NULL;
+  return brolly_error(BROLLY_UNSUPPORTED,
+                      "this chip's kernels need HIP 6.4 or newer, and this is %d.%d; upgrade it",
+                      api.version_number / 10000000, api.version_number / 100000 % 100);
 }
 
 brolly_status_t brolly_gpu_count(brolly_backend_t backend, int32_t* out_count) {
@@ -240,7 +294,8 @@ static bool has_vendor_pools(const brolly_gpu_api_t* api, int device) {
   int supported = 0;
   return api->pool_create && api->pool_destroy && api->pool_attribute && api->pool_set_attribute &&
          api->pool_trim && api->pool_allocate && api->pool_free &&
-         api->device_attribute(&supported, vendor_of(api)->pools_attribute, device) == 0 &&
+         !brolly_gpu_api_forget(
+             api, api->device_attribute(&supported, vendor_of(api)->pools_attribute, device)) &&
          supported;
 }
 
@@ -257,9 +312,8 @@ static brolly_status_t describe(const brolly_gpu_api_t* api, brolly_device_info_
   BROLLY_TRY(read_attribute(api, device, vendor->integrated_attribute, &info->integrated));
   BROLLY_TRY(vendor == &cuda ? identify_cuda(api, device, info) : identify_hip(api, device, info));
   // A GPU that is not on a PCI bus has no address, and works all the same.
-  if (api->device_pci_address(info->pci_address, sizeof(info->pci_address) - 1, device) != 0) {
-    info->pci_address[0] = 0;
-  }
+  int error = api->device_pci_address(info->pci_address, sizeof(info->pci_address) - 1, device);
+  if (brolly_gpu_api_forget(api, error)) info->pci_address[0] = 0;
   for (char* digit = info->pci_address; *digit; digit++) {
     if (*digit >= 'A' && *digit <= 'F') *digit += 'a' - 'A';
   }

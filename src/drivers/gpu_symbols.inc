@@ -9,6 +9,7 @@
 BROLLY_GPU_SYMBOL(REQUIRED, init, "cuInit", "hipInit", (unsigned flags))
 BROLLY_GPU_SYMBOL(REQUIRED, version, "cuDriverGetVersion", "hipRuntimeGetVersion", (int* version))
 BROLLY_GPU_SYMBOL(OPTIONAL, error_text, "cuGetErrorString", "hipDrvGetErrorString", (int error, const char** text))
+BROLLY_GPU_SYMBOL(REQUIRED, take_last_error, "", "hipGetLastError", (void))
 
 BROLLY_GPU_SYMBOL(REQUIRED, device_count, "cuDeviceGetCount", "hipGetDeviceCount", (int* count))
 BROLLY_GPU_SYMBOL(REQUIRED, device_get, "cuDeviceGet", "hipDeviceGet", (int* device, int ordinal))
@@ -27,6 +28,7 @@ BROLLY_GPU_SYMBOL(REQUIRED, context_push, "cuCtxPushCurrent_v2", "", (void* cont
 BROLLY_GPU_SYMBOL(REQUIRED, context_pop, "cuCtxPopCurrent_v2", "", (void** context))
 BROLLY_GPU_SYMBOL(REQUIRED, device_current, "", "hipGetDevice", (int* device))
 BROLLY_GPU_SYMBOL(REQUIRED, device_select, "", "hipSetDevice", (int device))
+BROLLY_GPU_SYMBOL(REQUIRED, device_synchronize, "cuCtxSynchronize", "hipDeviceSynchronize", (void))
 BROLLY_GPU_SYMBOL(OPTIONAL, exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", (int* mode))
 
 BROLLY_GPU_SYMBOL(REQUIRED, memory_info, "cuMemGetInfo_v2", "hipMemGetInfo", (size_t* available, size_t* total))

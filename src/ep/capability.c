@@ -7,8 +7,10 @@
 #include "src/base/checked.h"
 #include "src/base/trace.h"
 #include "src/ep/describe.h"
+#include "src/ep/overrides.h"
 #include "src/ep/partition.h"
 #include "src/onnx/compile.h"
+#include "src/onnx/misread.h"
 
 // Before this release, ORT leaves the values that subgraphs capture out of a fused node's inputs.
 #define ORT_WITH_CAPTURES 27
@@ -48,6 +50,18 @@ static brolly_status_t claim(const brolly_ort_t* ort, const OrtNode* const* node
       ort, ort->ep_api->EpGraphSupportInfo_AddNodesToFuse(claims, nodes, count, &options));
 }
 
+static brolly_status_t check_overrides(const survey_t* survey, const brolly_onnx_node_t* node) {
+  const char* name = NULL;
+  BROLLY_TRY(brolly_find_override(survey->describer.ort, survey->policy.session, node, &name));
+  if (!name) return NULL;
+  return brolly_error(
+      survey->policy.leaves_overrides ? BROLLY_UNSUPPORTED : BROLLY_INVALID_ARGUMENT,
+      "AddInitializer replaces the weight '%s', and ONNX Runtime hides its value "
+      "from plugins; use AddExternalInitializers for a weight in a file, or make "
+      "the weight an input",
+      name);
+}
+
 // NULL for a node to claim. A malformed one is claimed too, so that Compile raises its error.
 static brolly_status_t check_node(const survey_t* survey, const OrtNode* source,
                                   brolly_onnx_node_t* node) {
@@ -57,6 +71,7 @@ static brolly_status_t check_node(const survey_t* survey, const OrtNode* source,
   brolly_status_t status = brolly_onnx_check_node(node, survey->model_path);
   if (status && brolly_status_code(status) == BROLLY_UNSUPPORTED) return status;
   brolly_status_free(status);
+  BROLLY_TRY(brolly_forbid_misreading(node, check_overrides(survey, node)));
   if (!captures || survey->describer.ort->release >= ORT_WITH_CAPTURES) return NULL;
   return brolly_error(
       BROLLY_UNSUPPORTED,
@@ -86,7 +101,8 @@ static bool has_common_types(const brolly_onnx_node_t* node) {
 }
 
 static size_t estimate_work(const brolly_onnx_node_t* node) {
-  static const char* const heavy_words[] = {"MatMul", "Gemm", "Conv", "Attention", "Einsum", "If"};
+  static const char* const heavy_words[] = {"MatMul", "Gemm", "Conv", "Attention", "Einsum",
+                                            "If",     "Loop", "Scan", "MoE"};
   static const char* const views[] = {"Identity", "Dropout", "Reshape",
                                       "Flatten",  "Squeeze", "Unsqueeze"};
   if (!has_common_types(node)) return BROLLY_HEAVY_WORK;
@@ -124,7 +140,8 @@ static brolly_status_t judge_node(survey_t* survey, size_t index) {
   if (!reason) {
     survey->verdicts[index] = (brolly_partition_node_t){true, .work = estimate_work(&node)};
     survey->is_decoder |= strcmp(node.op_type, "GroupQueryAttention") == 0 ||
-                          strcmp(node.op_type, "MatMulNBits") == 0;
+                          strcmp(node.op_type, "PagedAttention") == 0 ||
+                          strcmp(node.op_type, "MatMulNBits") == 0 || strstr(node.op_type, "MoE");
     ++survey->supported_count;
     return NULL;
   }
@@ -162,6 +179,34 @@ static brolly_status_t index_results(survey_t* survey) {
   return NULL;
 }
 
+static bool is_sequence(const brolly_ort_t* ort, const OrtValueInfo* value) {
+  const OrtTypeInfo* type = NULL;
+  ONNXType kind = ONNX_TYPE_UNKNOWN;
+  return value && brolly_ort_succeeded(ort, ort->api->GetValueInfoTypeInfo(value, &type)) && type &&
+         brolly_ort_succeeded(ort, ort->api->GetOnnxTypeFromTypeInfo(type, &kind)) &&
+         kind == ONNX_TYPE_SEQUENCE;
+}
+
+// ORT gives a fused node no way to take or make a sequence.
+static void leave_for_sequence(survey_t* survey, size_t index) {
+  survey->verdicts[index].supported = false;
+  --survey->supported_count;
+  report_left(survey, index, "a sequence would have to pass between brolly and ONNX Runtime");
+}
+
+static brolly_status_t check_results(survey_t* survey, size_t index) {
+  const brolly_ort_t* ort = survey->describer.ort;
+  brolly_ort_values_t outputs = {0};
+  BROLLY_TRY(brolly_list_outputs(&survey->describer, survey->nodes.items[index], &outputs));
+  for (size_t i = 0; i < outputs.count && survey->verdicts[index].supported; ++i) {
+    bool leaves = false;
+    if (!is_sequence(ort, outputs.items[i])) continue;
+    BROLLY_TRY_ORT(ort, ValueInfo_IsGraphOutput(outputs.items[i], &leaves));
+    if (leaves) leave_for_sequence(survey, index);
+  }
+  return NULL;
+}
+
 static brolly_status_t link_node(survey_t* survey, size_t index) {
   const brolly_ort_t* ort = survey->describer.ort;
   brolly_ort_values_t operands = {0};
@@ -177,10 +222,18 @@ static brolly_status_t link_node(survey_t* survey, size_t index) {
     const result_t* result =
         bsearch(&wanted, survey->results, survey->result_count, sizeof(wanted), compare_results);
     if (result) producers[count++] = result->node;
+    if (!is_sequence(ort, operands.items[i])) continue;
+    if (result) {
+      size_t* tie = &producers[survey->verdicts[index].tie_count++];
+      producers[count - 1] = *tie;
+      *tie = result->node;
+    } else if (survey->verdicts[index].supported) {
+      leave_for_sequence(survey, index);
+    }
   }
   survey->verdicts[index].producers = producers;
   survey->verdicts[index].producer_count = count;
-  return NULL;
+  return check_results(survey, index);
 }
 
 // Sorts the supported nodes by stage, by counting, and claims each stage's nodes together.
@@ -223,7 +276,20 @@ static brolly_status_t leave_small_islands(survey_t* survey) {
   return NULL;
 }
 
-// ORT offers an If's branches before the If itself, which can be taken whole only if they are left.
+static brolly_status_t keep_sequences_whole(survey_t* survey) {
+  size_t count = survey->nodes.count;
+  brolly_partition_node_t* trial = NULL;
+  BROLLY_TRY(brolly_describer_allocate(&survey->describer, count, sizeof(*trial), &trial));
+  memcpy(trial, survey->verdicts, count * sizeof(*trial));
+  brolly_drop_broken_ties(trial, count);
+  for (size_t i = 0; i < count; ++i) {
+    if (survey->verdicts[i].supported && !trial[i].supported) leave_for_sequence(survey, i);
+  }
+  return NULL;
+}
+
+// ORT offers a node's subgraphs before the node itself, which can be taken whole only if they are
+// left.
 static bool is_left_for(const survey_t* survey, const OrtNode* parent) {
   brolly_onnx_node_t node = {0};
   brolly_status_t reason = check_node(survey, parent, &node);
@@ -252,12 +318,15 @@ static brolly_status_t survey_and_claim(survey_t* survey, const OrtGraph* graph,
   BROLLY_TRY(index_results(survey));
   for (size_t i = 0; i < count; ++i) BROLLY_TRY(link_node(survey, i));
   if (survey->policy.decoders_only && !survey->is_decoder) {
-    brolly_ort_log(ort, survey->logger, ORT_LOGGING_LEVEL_INFO,
+    if (parent || fallback->has_warned) return NULL;
+    fallback->has_warned = true;
+    brolly_ort_log(ort, survey->logger, ORT_LOGGING_LEVEL_WARNING,
                    "brolly has no GPU, and leaves a model that is no decoder to ONNX Runtime. "
                    "Set profile=cpu to run it on brolly's CPU backend.");
     return NULL;
   }
   if (survey->policy.weighs_copies) BROLLY_TRY(leave_small_islands(survey));
+  BROLLY_TRY(keep_sequences_whole(survey));
   fallback->node_count += count;
   fallback->is_complete = !parent;
   if (survey->supported_count) return claim_groups(survey, claims);

@@ -8,6 +8,10 @@ typedef struct brolly_claim_policy_t {
   bool strict;         // a node that would be left to another provider is an error
   bool decoders_only;  // a graph with none of a decoder's own operators is left whole
   bool weighs_copies;  // nodes too few to pay for copies between devices are left
+  // ORT's CPU provider will see a weight that AddInitializer replaced, so its nodes can be left.
+  // Beside a GPU, the replacement may lie in the wrong memory for that, and the session is refused.
+  bool leaves_overrides;
+  const OrtSessionOptions* session;
 } brolly_claim_policy_t;
 
 // What a session has left to other providers. ORT offers the subgraphs one by one and the model's

@@ -84,7 +84,29 @@ brolly_status_t brolly_list_outputs(const brolly_describer_t* describer, const O
   return NULL;
 }
 
-// A value whose type ORT could not infer, or that is no tensor, keeps type 0 and rank -1.
+static brolly_status_t read_element_type(const brolly_ort_t* ort, const OrtTypeInfo* type,
+                                         brolly_onnx_value_t* value) {
+  const OrtTensorTypeAndShapeInfo* tensor = NULL;
+  ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+  BROLLY_TRY_ORT(ort, CastTypeInfoToTensorInfo(type, &tensor));
+  if (tensor) BROLLY_TRY_ORT(ort, GetTensorElementType(tensor, &element));
+  value->type = (int32_t)element;
+  return NULL;
+}
+
+static brolly_status_t describe_sequence(const brolly_ort_t* ort, const OrtTypeInfo* type,
+                                         brolly_onnx_value_t* value) {
+  const OrtSequenceTypeInfo* sequence = NULL;
+  OrtTypeInfo* member = NULL;
+  value->is_sequence = true;
+  BROLLY_TRY_ORT(ort, CastTypeInfoToSequenceTypeInfo(type, &sequence));
+  BROLLY_TRY_ORT(ort, GetSequenceElementType(sequence, &member));
+  brolly_status_t status = read_element_type(ort, member, value);
+  ort->api->ReleaseTypeInfo(member);
+  return status;
+}
+
+// A value whose type ORT could not infer, or that holds no tensors, keeps type 0 and rank -1.
 static brolly_status_t describe_type(const brolly_describer_t* describer, const OrtValueInfo* info,
                                      brolly_onnx_value_t* value) {
   const brolly_ort_t* ort = describer->ort;
@@ -93,12 +115,10 @@ static brolly_status_t describe_type(const brolly_describer_t* describer, const 
   ONNXType kind = ONNX_TYPE_UNKNOWN;
   if (!brolly_ort_succeeded(ort, ort->api->GetValueInfoTypeInfo(info, &type)) || !type) return NULL;
   BROLLY_TRY_ORT(ort, GetOnnxTypeFromTypeInfo(type, &kind));
+  if (kind == ONNX_TYPE_SEQUENCE) return describe_sequence(ort, type, value);
   if (kind != ONNX_TYPE_TENSOR) return NULL;
   BROLLY_TRY_ORT(ort, CastTypeInfoToTensorInfo(type, &tensor));
-
-  ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  BROLLY_TRY_ORT(ort, GetTensorElementType(tensor, &element));
-  value->type = (int32_t)element;
+  BROLLY_TRY(read_element_type(ort, type, value));
   if (!ort->api->TensorTypeAndShape_HasShape(tensor)) return NULL;
 
   size_t rank = 0;
@@ -256,6 +276,12 @@ static brolly_status_t describe_attribute(const brolly_describer_t* describer, c
       BROLLY_TRY(read_attribute(describer, source, type, &bytes, &size));
       attribute->kind = BROLLY_ONNX_ATTRIBUTE_STRING;
       attribute->string = bytes;
+      return NULL;
+    case ORT_OP_ATTR_STRINGS:
+      BROLLY_TRY(read_attribute(describer, source, type, &bytes, &size));
+      attribute->kind = BROLLY_ONNX_ATTRIBUTE_STRINGS;
+      attribute->string = bytes;
+      for (size_t at = 0; at < size; ++at) attribute->count += attribute->string[at] == '\0';
       return NULL;
     case ORT_OP_ATTR_TENSOR:
       return describe_tensor_attribute(describer, source, attribute);

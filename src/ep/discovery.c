@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "src/ep/routing.h"
-#include "src/runtime/engine_kernels.h"
+#include "src/prims/core/modules.h"
 
 #define AMD_VENDOR_ID 0x1002
 #define NVIDIA_VENDOR_ID 0x10de
@@ -25,10 +25,10 @@ static uint32_t vendor_id(brolly_backend_t backend) {
 
 // genai finds an allocator only under an alignment of zero.
 static brolly_status_t label_memory(const brolly_ort_t* ort, brolly_offer_t* offer) {
-  BROLLY_TRY_ORT(ort,
-                 CreateMemoryInfo_V2("Brolly", OrtMemoryInfoDeviceType_GPU, offer->memory_vendor_id,
-                                     offer->id, OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator,
-                                     &offer->device_memory));
+  BROLLY_TRY_ORT(
+      ort, CreateMemoryInfo_V2(BROLLY_MEMORY_NAME, OrtMemoryInfoDeviceType_GPU,
+                               offer->memory_vendor_id, offer->id, OrtDeviceMemoryType_DEFAULT, 0,
+                               OrtDeviceAllocator, &offer->device_memory));
   BROLLY_TRY_ORT(
       ort, CreateMemoryInfo_V2("BrollyPinned", OrtMemoryInfoDeviceType_GPU, offer->memory_vendor_id,
                                offer->id, OrtDeviceMemoryType_HOST_ACCESSIBLE, 0,
@@ -86,7 +86,7 @@ static brolly_status_t consider_device(discovery_t* discovery, brolly_backend_t 
   brolly_device_info_t info = {.size = sizeof(info)};
   brolly_status_t reason = brolly_device_query(backend, device_id, &info);
   if (!reason) {
-    reason = brolly_engine_kernels_check(&info);
+    reason = brolly_check_images(&info);
     if (reason) discovery->stranded = info;
   }
   if (reason) {
@@ -113,18 +113,49 @@ static brolly_status_t consider_device(discovery_t* discovery, brolly_backend_t 
   return label_memory(&factory->ort, offer);
 }
 
+static bool has_gpu_of(const discovery_t* discovery, brolly_backend_t backend) {
+  const OrtApi* api = discovery->factory->ort.api;
+  for (size_t i = 0; i < discovery->hardware.count; ++i) {
+    const OrtHardwareDevice* hardware = discovery->hardware.items[i];
+    if (api->HardwareDevice_Type(hardware) == OrtHardwareDeviceType_GPU &&
+        api->HardwareDevice_VendorId(hardware) == vendor_id(backend)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static brolly_status_t consider_backend(discovery_t* discovery, brolly_backend_t backend) {
   int32_t count = 0;
   brolly_status_t reason = brolly_device_count(backend, &count);
-  if (reason) {
-    brolly_ort_log(&discovery->factory->ort, discovery->factory->logger, ORT_LOGGING_LEVEL_INFO,
+  if (reason && backend != BROLLY_BACKEND_CPU) {
+    bool is_missed = brolly_status_code(reason) == BROLLY_INVALID_STATE ||
+                     (has_gpu_of(discovery, backend) && !discovery->has_usable_gpu);
+    brolly_ort_log(&discovery->factory->ort, discovery->factory->logger,
+                   is_missed ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_INFO,
                    "brolly has no %s device: %s", brolly_backend_name(backend),
                    brolly_status_message(reason));
     brolly_status_free(reason);
     return NULL;
   }
   for (int32_t id = 0; id < count; ++id) BROLLY_TRY(consider_device(discovery, backend, id));
-  return NULL;
+  return reason;
+}
+
+// Old releases of HIP call no GPU integrated, but the one in a desktop Ryzen is also tiny.
+static bool is_integrated(const brolly_offer_t* offer) {
+  const brolly_device_info_t* info = brolly_shared_device_info(offer->device);
+  return info->integrated || info->processors <= 2;
+}
+
+// The first offer is everyone's default, and drivers often list an integrated GPU before the card.
+static void put_cards_first(brolly_offers_t* offers) {
+  for (size_t i = 0, cards = 0; i < offers->count; ++i) {
+    brolly_offer_t offer = offers->items[i];
+    if (is_integrated(&offer)) continue;
+    memmove(&offers->items[cards + 1], &offers->items[cards], (i - cards) * sizeof(offer));
+    offers->items[cards++] = offer;
+  }
 }
 
 static brolly_status_t consider_own_devices(discovery_t* discovery) {
@@ -198,6 +229,7 @@ brolly_status_t brolly_discover(brolly_factory_t* factory, brolly_hardware_list_
   discovery_t discovery = {.factory = factory, .hardware = hardware};
   BROLLY_TRY(brolly_options_from_environment(&discovery.options));
   BROLLY_TRY(consider_own_devices(&discovery));
+  put_cards_first(&factory->offers);
   BROLLY_TRY(load_delegates(&discovery));
   consider_delegates(&discovery);
   if (factory->offers.count) return NULL;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/args/common.h"
+#include "kernels/common.h"
 #include "src/base/checked.h"
 
 // ORT keeps any rank, and a model may hand such a tensor to another provider.

@@ -62,6 +62,8 @@ static OrtKeyValuePairs* create_metadata(const brolly_ort_t* ort, const brolly_o
   ort->api->CreateKeyValuePairs(&metadata);
   ort->api->AddKeyValuePair(metadata, "backend", brolly_offer_backend(offers, offer));
   add_number(ort, metadata, "device_id", offer->id);
+  // ORT's Python looks for this key where a provider is named with a device_id.
+  add_number(ort, metadata, "cuda_device_id", offer->id);
   if (memory)
     add_number(ort, metadata, "memory_vendor_id", ort->api->MemoryInfoGetVendorId(memory));
   if (offer->delegate_device) {

@@ -6,6 +6,9 @@
 #include "src/ep/ort.h"
 #include "src/ep/shared_device.h"
 
+// The name in the label of our device memory.
+#define BROLLY_MEMORY_NAME "Brolly"
+
 typedef struct brolly_offer_t {
   // The id in the device's metadata and memory label.
   int32_t id;

@@ -16,6 +16,30 @@ size_t brolly_partition(brolly_partition_node_t* nodes, size_t node_count) {
   return stage_count;
 }
 
+static bool drop_if_broken(brolly_partition_node_t* nodes, brolly_partition_node_t* node) {
+  bool dropped = false;
+  for (size_t p = 0; p < node->tie_count; ++p) {
+    brolly_partition_node_t* producer = &nodes[node->producers[p]];
+    if (producer->supported == node->supported &&
+        (!node->supported || producer->stage == node->stage)) {
+      continue;
+    }
+    producer->supported = node->supported = false;
+    dropped = true;
+  }
+  return dropped;
+}
+
+// A sweep in each direction settles a chain. Another round is needed only where stages have moved.
+void brolly_drop_broken_ties(brolly_partition_node_t* nodes, size_t node_count) {
+  for (bool dropped = true; dropped;) {
+    dropped = false;
+    brolly_partition(nodes, node_count);
+    for (size_t i = 0; i < node_count; ++i) dropped |= drop_if_broken(nodes, &nodes[i]);
+    for (size_t i = node_count; i-- > 0;) dropped |= drop_if_broken(nodes, &nodes[i]);
+  }
+}
+
 // A copy crosses the bus at about the speed of one pass over the tensor on the CPU, and comes with
 // a wait and with the cost of one more fused node.
 #define WORK_OF_A_COPY 3

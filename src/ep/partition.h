@@ -12,14 +12,18 @@ typedef struct brolly_partition_node_t {
   bool supported;
   const size_t* producers;  // the indices of the nodes whose outputs it reads, all before its own
   size_t producer_count;
-  size_t stage;  // the result
-  size_t work;   // in passes over a tensor, roughly; at most BROLLY_HEAVY_WORK
+  size_t stage;      // the result
+  size_t work;       // in passes over a tensor, roughly; at most BROLLY_HEAVY_WORK
+  size_t tie_count;  // so many of the first producers give values that cannot cross between groups
 } brolly_partition_node_t;
 
 // Gives each node a stage, and returns one more than the last stage of a supported node. The
 // supported nodes of a stage form a group: no path leaves a group and returns to it, and no fewer
 // groups would do. Takes time linear in nodes and edges.
 size_t brolly_partition(brolly_partition_node_t* nodes, size_t node_count);
+
+// Makes unsupported both ends of every tie that would not lie within one group.
+void brolly_drop_broken_ties(brolly_partition_node_t* nodes, size_t node_count);
 
 typedef struct brolly_island_t {
   size_t root;    // another node of the same island, or the node itself

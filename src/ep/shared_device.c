@@ -4,10 +4,14 @@
 
 #include "src/base/thread.h"
 #include "src/runtime/direct.h"
+#include "src/runtime/loans.h"
 
-// A caller that never waits for its stream gives no news of progress. Past these amounts we wait.
+// A caller that never waits for its stream gives no news of progress. We wait past this many freed
+// blocks, or when they have so many more bytes than the tensors in use.
 #define MAX_RETIRED_BLOCKS 4096
-#define MAX_BYTES_WITHOUT_RECLAIM ((size_t)1 << 30)
+#define RETIRED_SLACK_BYTES ((uint64_t)32 << 20)
+// What each default pool keeps for the other sessions when one ends.
+#define SPARE_BYTES ((uint64_t)32 << 20)
 
 #define IDLE UINT64_MAX
 
@@ -32,7 +36,8 @@ struct brolly_stream_t {
 
 typedef struct retired_block_t {
   void* memory;
-  brolly_memory_kind_t kind;
+  brolly_pool_t* pool;  // retained
+  uint64_t bytes;
   uint64_t mark;
 } retired_block_t;
 
@@ -46,8 +51,10 @@ struct brolly_shared_device_t {
   brolly_queue_t* queue;
   brolly_stream_t* streams;
   int guest_count;
-  uint64_t clock;  // counts the work noted on all streams; marks are its values
-  size_t bytes_since_reclaim;
+  int session_count;      // guests included
+  uint64_t clock;         // counts the work noted on all streams; marks are its values
+  uint64_t tensor_bytes;  // allocated and not freed
+  uint64_t retired_bytes;
   size_t first_retired;
   size_t retired_count;
   retired_block_t retired[MAX_RETIRED_BLOCKS];  // a ring, oldest first
@@ -136,6 +143,8 @@ void brolly_shared_device_count_guests(brolly_shared_device_t* device, int chang
   note_guests_locked(device);
   device->guest_count += change;
   brolly_mutex_unlock(&device->mutex);
+  if (change > 0) brolly_shared_device_join(device);
+  if (change < 0) brolly_shared_device_leave(device, true);
 }
 
 static void reclaim_locked(brolly_shared_device_t* device) {
@@ -145,10 +154,11 @@ static void reclaim_locked(brolly_shared_device_t* device) {
   }
   while (device->retired_count && device->retired[device->first_retired].mark < oldest) {
     const retired_block_t* block = &device->retired[device->first_retired];
-    brolly_direct_pool_free(brolly_queue_device(device->queue), block->kind, block->memory);
+    brolly_pool_take_back(block->pool, block->memory);
+    brolly_pool_release(block->pool);
+    device->retired_bytes -= block->bytes;
     device->first_retired = (device->first_retired + 1) % MAX_RETIRED_BLOCKS;
     --device->retired_count;
-    device->bytes_since_reclaim = 0;
   }
 }
 
@@ -172,41 +182,82 @@ brolly_status_t brolly_shared_device_finish(brolly_shared_device_t* device) {
   return status;
 }
 
-static brolly_status_t allocate_locked(brolly_shared_device_t* device, brolly_memory_kind_t kind,
+static brolly_status_t allocate_locked(brolly_shared_device_t* device, brolly_pool_t* pool,
                                        size_t bytes, void** out_memory) {
-  BROLLY_TRY(open_locked(device));
-  if (device->retired_count && device->bytes_since_reclaim > MAX_BYTES_WITHOUT_RECLAIM) {
+  uint64_t allowed = device->tensor_bytes + RETIRED_SLACK_BYTES;
+  if (device->retired_bytes > allowed && device->retired_bytes - allowed > bytes) {
     BROLLY_TRY(finish_locked(device));
   }
-  brolly_device_t* opened = brolly_queue_device(device->queue);
-  brolly_status_t status = brolly_direct_pool_allocate(opened, kind, bytes, out_memory);
+  brolly_status_t status = brolly_pool_lend(pool, bytes, out_memory);
   if (status && device->retired_count) {
     brolly_status_free(status);
     BROLLY_TRY(finish_locked(device));
-    status = brolly_direct_pool_allocate(opened, kind, bytes, out_memory);
+    status = brolly_pool_lend(pool, bytes, out_memory);
   }
-  if (!status && device->retired_count) device->bytes_since_reclaim += bytes;
+  if (!status) device->tensor_bytes += brolly_pool_loan_bytes(pool, *out_memory);
   return status;
 }
 
-brolly_status_t brolly_shared_device_allocate(brolly_shared_device_t* device,
-                                              brolly_memory_kind_t kind, size_t bytes,
-                                              void** out_memory) {
+brolly_status_t brolly_shared_device_allocate(brolly_shared_device_t* device, brolly_pool_t* pool,
+                                              size_t bytes, void** out_memory) {
   brolly_mutex_lock(&device->mutex);
-  brolly_status_t status = allocate_locked(device, kind, bytes, out_memory);
+  brolly_status_t status = allocate_locked(device, pool, bytes, out_memory);
   brolly_mutex_unlock(&device->mutex);
   return status;
 }
 
-void brolly_shared_device_free(brolly_shared_device_t* device, brolly_memory_kind_t kind,
-                               void* memory) {
-  if (!memory) return;
+void brolly_shared_device_free(brolly_shared_device_t* device, brolly_pool_t* pool, void* memory) {
+  uint64_t bytes = brolly_pool_loan_bytes(pool, memory);
+  brolly_pool_retain(pool);
   brolly_mutex_lock(&device->mutex);
   note_guests_locked(device);
   if (device->retired_count == MAX_RETIRED_BLOCKS) brolly_status_free(finish_locked(device));
   size_t place = (device->first_retired + device->retired_count++) % MAX_RETIRED_BLOCKS;
-  device->retired[place] = (retired_block_t){memory, kind, device->clock};
+  device->retired[place] = (retired_block_t){memory, pool, bytes, device->clock};
+  device->tensor_bytes -= bytes;
+  device->retired_bytes += bytes;
   reclaim_locked(device);
+  brolly_mutex_unlock(&device->mutex);
+}
+
+void brolly_shared_device_collect(brolly_shared_device_t* device) {
+  brolly_mutex_lock(&device->mutex);
+  if (device->retired_count) brolly_status_free(finish_locked(device));
+  brolly_mutex_unlock(&device->mutex);
+}
+
+static void drain_locked(const brolly_shared_device_t* device, uint64_t spare_bytes) {
+  for (int kind = 0; device->queue && kind < BROLLY_MEMORY_KIND_COUNT; ++kind) {
+    brolly_pool_t* pool = NULL;
+    brolly_status_free(brolly_pool_default(brolly_queue_device(device->queue), kind, &pool));
+    brolly_pool_drain(pool, spare_bytes);
+    brolly_pool_release(pool);
+  }
+}
+
+void brolly_shared_device_drain(brolly_shared_device_t* device) {
+  brolly_mutex_lock(&device->mutex);
+  drain_locked(device, 0);
+  brolly_mutex_unlock(&device->mutex);
+}
+
+void brolly_shared_device_shrink(brolly_shared_device_t* device) {
+  brolly_mutex_lock(&device->mutex);
+  if (device->queue) brolly_workspaces_trim(brolly_queue_device(device->queue));
+  drain_locked(device, 0);
+  brolly_mutex_unlock(&device->mutex);
+}
+
+void brolly_shared_device_join(brolly_shared_device_t* device) {
+  brolly_mutex_lock(&device->mutex);
+  ++device->session_count;
+  brolly_mutex_unlock(&device->mutex);
+}
+
+void brolly_shared_device_leave(brolly_shared_device_t* device, bool had_joined) {
+  brolly_mutex_lock(&device->mutex);
+  device->session_count -= had_joined;
+  drain_locked(device, device->session_count ? SPARE_BYTES : 0);
   brolly_mutex_unlock(&device->mutex);
 }
 
@@ -259,6 +310,7 @@ void brolly_stream_destroy(brolly_stream_t* stream) {
   brolly_stream_t** link = &device->streams;
   while (*link != stream) link = &(*link)->next;
   *link = stream->next;
+  reclaim_locked(device);
   brolly_mutex_unlock(&device->mutex);
   brolly_queue_release(stream->queue);
   free(stream->runs);

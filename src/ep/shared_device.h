@@ -26,14 +26,26 @@ const brolly_device_info_t* brolly_shared_device_info(const brolly_shared_device
 brolly_status_t brolly_shared_device_open(brolly_shared_device_t* device,
                                           brolly_queue_t** out_queue);
 
-brolly_status_t brolly_shared_device_allocate(brolly_shared_device_t* device,
-                                              brolly_memory_kind_t kind, size_t bytes,
-                                              void** out_memory);
+// From a pool of the opened device.
+brolly_status_t brolly_shared_device_allocate(brolly_shared_device_t* device, brolly_pool_t* pool,
+                                              size_t bytes, void** out_memory);
 
 // ORT frees a run's temporaries before it waits for the run, and names no stream. So the memory is
 // reused only once every stream has finished the work that it had at this call.
-void brolly_shared_device_free(brolly_shared_device_t* device, brolly_memory_kind_t kind,
-                               void* memory);
+void brolly_shared_device_free(brolly_shared_device_t* device, brolly_pool_t* pool, void* memory);
+
+// Waits until all that has been freed is back in its pool.
+void brolly_shared_device_collect(brolly_shared_device_t* device);
+
+// Gives the driver what the default pools hold and nothing uses, now or when it is freed.
+void brolly_shared_device_drain(brolly_shared_device_t* device);
+// The same, and the activations of all the device's sessions.
+void brolly_shared_device_shrink(brolly_shared_device_t* device);
+
+// Count the sessions that run models on the device. When the last has left, the pools are drained;
+// before that, they keep a little for the others. A session that never joined passes false.
+void brolly_shared_device_join(brolly_shared_device_t* device);
+void brolly_shared_device_leave(brolly_shared_device_t* device, bool had_joined);
 
 // While a delegate's session shares the device, its streams may hold work that nobody noted.
 void brolly_shared_device_count_guests(brolly_shared_device_t* device, int change);

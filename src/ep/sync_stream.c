@@ -9,6 +9,7 @@ typedef struct sync_stream_t {
   brolly_factory_t* factory;
   brolly_shared_device_t* device;
   brolly_stream_t* stream;
+  brolly_caller_stream_t caller;
   brolly_semaphore_t* timeline;  // shared by the stream's notifications
   brolly_mutex_t mutex;          // keeps its signals in rising order
   uint64_t last_signal;
@@ -111,6 +112,7 @@ static void ORT_API_CALL release(OrtSyncStreamImpl* base) {
 }
 
 brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMemoryDevice* memory,
+                                          brolly_caller_stream_t caller,
                                           OrtSyncStreamImpl** out_stream) {
   const brolly_offer_t* offer = brolly_offer_for_memory(&factory->ort, &factory->offers, memory);
   if (!offer) return brolly_error(BROLLY_INVALID_ARGUMENT, "that device has no streams");
@@ -123,7 +125,8 @@ brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMe
                                      .Flush = flush,
                                      .OnSessionRunEnd = finish},
                             .factory = brolly_factory_retain(factory),
-                            .device = offer->device};
+                            .device = offer->device,
+                            .caller = caller};
   brolly_status_t status = brolly_stream_create(offer->device, &stream->stream);
   if (!status) status = brolly_semaphore_create(0, &stream->timeline);
   if (status) {
@@ -132,4 +135,10 @@ brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMe
   }
   *out_stream = &stream->base;
   return NULL;
+}
+
+brolly_caller_stream_t brolly_sync_stream_caller(const brolly_ort_t* ort, OrtSyncStream* stream) {
+  const OrtSyncStreamImpl* base = ort->ep_api->SyncStream_GetImpl(stream);
+  bool is_ours = base && base->Release == release;
+  return is_ours ? ((const sync_stream_t*)base)->caller : (brolly_caller_stream_t){0};
 }

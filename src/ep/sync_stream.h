@@ -2,9 +2,14 @@
 #ifndef BROLLY_EP_SYNC_STREAM_H_
 #define BROLLY_EP_SYNC_STREAM_H_
 
+#include "src/ep/caller_work.h"
 #include "src/ep/factory.h"
 
 brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMemoryDevice* memory,
+                                          brolly_caller_stream_t caller,
                                           OrtSyncStreamImpl** out_stream);
+
+// The user_compute_stream of the session that made the stream, which may be of any provider.
+brolly_caller_stream_t brolly_sync_stream_caller(const brolly_ort_t* ort, OrtSyncStream* stream);
 
 #endif  // BROLLY_EP_SYNC_STREAM_H_

@@ -5,6 +5,7 @@
 
 #include "src/ep/allocator.h"
 #include "src/ep/cache_watch.h"
+#include "src/ep/sync_stream.h"
 #include "src/runtime/direct.h"
 
 #define BOUNCE_BYTES ((size_t)8 << 20)
@@ -19,6 +20,7 @@ typedef struct transfer_t {
 typedef struct end_t {
   const brolly_offer_t* offer;  // NULL for memory that is not ours
   bool on_host;
+  const OrtValue* tensor;
   char* data;
   size_t bytes;
 } end_t;
@@ -46,6 +48,7 @@ static brolly_status_t read_end(const brolly_factory_t* factory, const OrtValue*
   *out_end = locate(factory, ort->ep_api->Value_GetMemoryDevice(tensor));
   BROLLY_TRY_ORT(ort, GetTensorSizeInBytes(tensor, &out_end->bytes));
   BROLLY_TRY_ORT(ort, GetTensorData(tensor, &data));
+  out_end->tensor = tensor;
   out_end->data = (char*)data;
   return data ? NULL : brolly_check_tensor_memory(ort, tensor);
 }
@@ -72,7 +75,34 @@ static brolly_status_t copy_on_device(brolly_shared_device_t* device, brolly_str
   return NULL;
 }
 
+// A copy with no stream follows the default stream, as cudaMemcpy does.
+static brolly_status_t follow_default_stream(brolly_shared_device_t* device) {
+  brolly_queue_t* queue = NULL;
+  BROLLY_TRY(brolly_shared_device_open(device, &queue));
+  return brolly_direct_follow(queue, NULL);
+}
+
+static brolly_status_t copy_in_turn(const brolly_ort_t* ort, OrtSyncStream* ort_stream,
+                                    end_t source, end_t target) {
+  brolly_shared_device_t* device = (source.on_host ? target : source).offer->device;
+  const void* native = ort_stream ? ort->api->SyncStream_GetHandle(ort_stream) : NULL;
+  brolly_stream_t* stream = brolly_stream_find(device, native);
+  if (!stream) {
+    BROLLY_TRY(follow_default_stream(device));
+    return copy_on_device(device, NULL, source, target);
+  }
+  brolly_turn_t turn = {ort, brolly_stream_queue(stream),
+                        brolly_sync_stream_caller(ort, ort_stream)};
+  BROLLY_TRY(brolly_turn_begin(&turn));
+  BROLLY_TRY(brolly_turn_use(&turn, source.tensor));
+  BROLLY_TRY(brolly_turn_use(&turn, target.tensor));
+  BROLLY_TRY(copy_on_device(device, stream, source, target));
+  return brolly_turn_end(&turn);
+}
+
 static brolly_status_t copy_between_devices(end_t source, end_t target) {
+  BROLLY_TRY(follow_default_stream(source.offer->device));
+  BROLLY_TRY(follow_default_stream(target.offer->device));
   end_t bounce = {.on_host = true, .data = malloc(BOUNCE_BYTES)};
   if (!bounce.data) return brolly_error(BROLLY_OUT_OF_MEMORY, "no host memory to stage a copy");
   brolly_status_t status = NULL;
@@ -113,12 +143,11 @@ static brolly_status_t copy_tensor(transfer_t* transfer, const OrtValue* source_
 
   const void* native = ort_stream ? factory->ort.api->SyncStream_GetHandle(ort_stream) : NULL;
   if (source.on_host != target.on_host || (!source.on_host && source.offer == target.offer)) {
-    brolly_shared_device_t* device = (source.on_host ? target : source).offer->device;
     if (native && (!source.offer || !target.offer)) {
       brolly_cache_watch_note(&transfer->watch, &factory->ort, factory->logger,
                               source.on_host ? source_tensor : target_tensor, source.on_host);
     }
-    return copy_on_device(device, brolly_stream_find(device, native), source, target);
+    return copy_in_turn(&factory->ort, ort_stream, source, target);
   }
   BROLLY_TRY(wait_for_stream(source, native));
   BROLLY_TRY(wait_for_stream(target, native));

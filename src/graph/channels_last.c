@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kernels/reduce/args.h"
 #include "src/graph/constant.h"
 #include "src/graph/passes.h"
 
@@ -81,6 +82,11 @@ static brolly_status_t move_vector(const move_t* move, const brolly_value_t* vec
   return NULL;
 }
 
+static int rank_of(const brolly_value_t* value) {
+  return brolly_channels_last_source(value) ? value->producer->params.transpose.rank
+                                            : value->shape.rank;
+}
+
 // Gives a broadcast operand, of a rank that is known and not above the image's, that layout.
 static brolly_status_t move_operand(const move_t* move, brolly_value_t** operand) {
   brolly_value_t* value = *operand;
@@ -93,23 +99,18 @@ static brolly_status_t move_operand(const move_t* move, brolly_value_t** operand
   for (int axis = 0; value->is_constant && count && axis < value->shape.rank; ++axis) {
     if (value->shape.dims[axis] == count) return move_vector(move, value, axis, operand);
   }
-  if (value->shape.rank < move->rank) {
+  if (rank_of(value) < move->rank) {
     static const int64_t leading[BROLLY_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     brolly_node_t widen = {
         .op = BROLLY_OP_RESHAPE, .inputs = {value}, .params.reshape = BROLLY_RESHAPE_UNSQUEEZE};
     BROLLY_TRY(brolly_constant_from_integers(
-        move->graph, leading, (size_t)(move->rank - value->shape.rank), &widen.inputs[1]));
+        move->graph, leading, (size_t)(move->rank - rank_of(value)), &widen.inputs[1]));
     BROLLY_TRY(compute(move, widen, value->type, &value));
   }
   brolly_node_t forth = brolly_move_channels(value, move->rank, true);
   BROLLY_TRY(compute(move, forth, value->type, operand));
   (*operand)->shape = brolly_transposed_shape(&forth);
   return NULL;
-}
-
-static int rank_of(const brolly_value_t* value) {
-  return brolly_channels_last_source(value) ? value->producer->params.transpose.rank
-                                            : value->shape.rank;
 }
 
 static brolly_status_t move_all_operands(move_t* move, int lowest_rank) {
@@ -155,33 +156,18 @@ static brolly_status_t move_with_axes(move_t* move, int slot, int64_t implied) {
   return mask ? finish(move) : NULL;
 }
 
-// A mean or maximum over whole images becomes a pool, which reads neighbouring channels together.
 static brolly_status_t move_reduction(move_t* move) {
-  brolly_reduce_params_t params = move->node->params.reduce;
   uint32_t mask;
   BROLLY_TRY(move_axes(move, 1, 0, &mask));
-  bool is_mean = params.result == BROLLY_REDUCE_MEAN;
-  bool is_max = params.result == BROLLY_REDUCE_VALUE && params.reduction == BROLLY_REDUCTION_MAX;
-  brolly_value_t* image = move->moved.inputs[0];
-  bool covers_image = mask == (1u << (move->rank - 1)) - 2 && brolly_type_is_float(image->type);
-  if (covers_image && (is_mean || is_max)) {
-    brolly_pool_params_t pool = {{.rank = move->rank - 2, .is_global = true},
-                                 is_mean ? BROLLY_POOL_MEAN : BROLLY_POOL_MAX};
-    for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
-      pool.stencil.axes[index] = (brolly_stencil_axis_t){.stride = 1, .dilation = 1};
-    }
-    brolly_node_t squeeze = {.op = BROLLY_OP_RESHAPE,
-                             .name = move->node->name,
-                             .inputs[1] = move->moved.inputs[1],
-                             .params.reshape = BROLLY_RESHAPE_SQUEEZE};
-    move->moved = (brolly_node_t){.op = BROLLY_OP_POOL, .inputs = {image}, .params.pool = pool};
-    if (params.keep_dims) return finish(move);
-    BROLLY_TRY(compute(move, move->moved, image->type, &squeeze.inputs[0]));
-    brolly_graph_rewrite(move->graph, move->node, squeeze);
-    return NULL;
-  }
+  if (!mask) return NULL;
   // An index into several axes would count them in another order, but there is only ever one.
-  return mask && params.keep_dims ? finish(move) : NULL;
+  if (move->node->params.reduce.keep_dims) return finish(move);
+  // With the channels or all the pixels gone, the axes that are left are in the model's order.
+  uint32_t channels = 1u << (move->rank - 1);
+  if (mask & channels || (mask | 1) == channels - 1) {
+    brolly_graph_rewrite(move->graph, move->node, move->moved);
+  }
+  return NULL;
 }
 
 static brolly_status_t move_resize(move_t* move) {
@@ -260,8 +246,8 @@ static void skip_identities(brolly_graph_t* graph, brolly_node_t* node) {
   }
 }
 
-// Unfolding reads any layout, so it can stand in for the transposition before it.
-static void fold_into_unfolding(brolly_graph_t* graph, brolly_node_t* conv) {
+// im2col reads any layout, so it can stand in for the transposition before it.
+static void fold_into_im2col(brolly_graph_t* graph, brolly_node_t* conv) {
   brolly_conv_params_t* params = &conv->params.conv;
   const brolly_node_t* transpose = brolly_producer(conv->inputs[0], BROLLY_OP_TRANSPOSE);
   if (!transpose || brolly_filter_reads_in_place(&params->filter, params->stencil.rank)) return;
@@ -280,7 +266,7 @@ brolly_status_t brolly_keep_channels_last(brolly_graph_t* graph, brolly_node_t* 
   skip_identities(graph, node);
   // This transposition is no part of the work that the model asked for.
   if (brolly_channels_last_source(node->outputs[0])) node->origin = NULL;
-  if (node->op == BROLLY_OP_CONV) fold_into_unfolding(graph, node);
+  if (node->op == BROLLY_OP_CONV) fold_into_im2col(graph, node);
   move_t move = {graph, node, *node};
   bool takes_many = node->op == BROLLY_OP_MAP || node->op == BROLLY_OP_CONCAT;
   for (int slot = 0; slot < (takes_many ? BROLLY_MAX_NODE_INPUTS : 1) && !move.rank; ++slot) {
@@ -298,12 +284,25 @@ brolly_status_t brolly_keep_channels_last(brolly_graph_t* graph, brolly_node_t* 
       return move_along(&move, &params->split.axis);
     case BROLLY_OP_SOFTMAX:
       return params->rows.joins_axes ? NULL : move_along(&move, &params->rows.axis);
+    case BROLLY_OP_QUANTISE:
+      return params->quantise.block ? NULL : move_along(&move, &params->quantise.axis);
+    case BROLLY_OP_CODE_RANGE:
+      brolly_graph_set_input(graph, node, 0, move.moved.inputs[0]);
+      return NULL;
     case BROLLY_OP_SLICE:
       return move_with_axes(&move, 3, brolly_shape_count(&node->inputs[1]->shape));
     case BROLLY_OP_PAD:
       return move_with_axes(&move, 3, move.rank);
     case BROLLY_OP_REDUCE:
       return move_reduction(&move);
+    case BROLLY_OP_POOL:
+      if (!params->pool.channels_are_first) return NULL;
+      params->pool.channels_are_first = false;
+      return finish(&move);
+    case BROLLY_OP_BLOCKS:
+      if (!params->blocks.channels_are_first) return NULL;
+      params->blocks.channels_are_first = false;
+      return finish(&move);
     case BROLLY_OP_RESIZE:
       return move_resize(&move);
     case BROLLY_OP_CHANNEL_NORM:

@@ -1,12 +1,14 @@
 #include "src/graph/constant.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/half.h"
+#include "kernels/arch/scalar.h"
 #include "src/base/checked.h"
 #include "src/graph/weight_file.h"
 
+#define NARROWED_FLOATS 1024
 #define COMPARISON_BYTES (1 << 18)
 // As many rows as make a column's elements one cache line.
 #define TRANSPOSED_ROWS 32
@@ -32,11 +34,30 @@ brolly_status_t brolly_constant_from_integers(brolly_graph_t* graph, const int64
   return NULL;
 }
 
-brolly_status_t brolly_constant_read(const brolly_value_t* value, size_t offset, size_t bytes,
-                                     void* out_data) {
+static brolly_status_t read_stored(const brolly_value_t* value, size_t offset, size_t bytes,
+                                   void* out_data) {
   if (bytes == 0) return NULL;
   if (value->constant.file) return brolly_weight_file_read(value, offset, bytes, out_data);
   memcpy(out_data, (const char*)value->constant.data + offset, bytes);
+  return NULL;
+}
+
+brolly_status_t brolly_constant_read(const brolly_value_t* value, size_t offset, size_t bytes,
+                                     void* out_data) {
+  if (!value->constant.is_narrowed) return read_stored(value, offset, bytes, out_data);
+  float floats[NARROWED_FLOATS] = {0};
+  float largest = brolly_largest_finite(value->type);
+  int64_t total = (int64_t)(bytes / sizeof(uint16_t));
+  for (int64_t first = 0; first < total; first += NARROWED_FLOATS) {
+    int64_t count = brolly_min(NARROWED_FLOATS, total - first);
+    BROLLY_TRY(read_stored(value, 2 * offset + (size_t)first * sizeof(float),
+                           (size_t)count * sizeof(float), floats));
+    for (int64_t index = 0; index < count; ++index) {
+      float number = floats[index];
+      if (isfinite(number) && fabsf(number) > largest) number = copysignf(largest, number);
+      brolly_store_float(out_data, first + index, value->type, number);
+    }
+  }
   return NULL;
 }
 
@@ -76,6 +97,25 @@ brolly_status_t brolly_constant_alias(brolly_graph_t* graph, const brolly_value_
   return NULL;
 }
 
+brolly_status_t brolly_constant_packed(brolly_graph_t* graph, const brolly_value_t* value,
+                                       const brolly_filter_t* filter, brolly_value_t** out_alias) {
+  brolly_packing_t* packing = brolly_graph_allocate(graph, 1, sizeof(*packing));
+  if (!packing) return brolly_out_of_host_memory();
+  packing->filter = *filter;
+  BROLLY_TRY(brolly_constant_alias(graph, value, out_alias));
+  (*out_alias)->packing = packing;
+  return NULL;
+}
+
+brolly_status_t brolly_constant_narrow(brolly_graph_t* graph, const brolly_value_t* value,
+                                       brolly_type_t type, brolly_value_t** out_narrow) {
+  BROLLY_TRY(brolly_constant_alias(graph, value, out_narrow));
+  (*out_narrow)->type = type;
+  (*out_narrow)->constant.bytes /= 2;
+  (*out_narrow)->constant.is_narrowed = true;
+  return NULL;
+}
+
 // The bytes where they lie in memory, or else in `buffer`.
 static brolly_status_t view_bytes(const brolly_value_t* value, size_t offset, size_t bytes,
                                   char* buffer, const char** out_bytes) {
@@ -87,6 +127,11 @@ brolly_status_t brolly_constants_equal(const brolly_value_t* a, const brolly_val
                                        bool* out_equal) {
   *out_equal = a && b ? a->constant.bytes == b->constant.bytes : a == b;
   if (a == b || !*out_equal) return NULL;
+  const brolly_constant_t* place = &a->constant;
+  if (place->file == b->constant.file &&
+      (place->file ? place->offset == b->constant.offset : place->data == b->constant.data)) {
+    return NULL;
+  }
   char* buffers = malloc((size_t)2 * COMPARISON_BYTES);
   if (!buffers) return brolly_out_of_host_memory();
   brolly_status_t status = NULL;

@@ -26,7 +26,15 @@ bool brolly_constant_floats(const brolly_value_t* value, int64_t count, float* o
 brolly_status_t brolly_constant_alias(brolly_graph_t* graph, const brolly_value_t* value,
                                       brolly_value_t** out_alias);
 
-// Whether two constants hold the same bytes.
+// An alias that loading lays out as this filter.
+brolly_status_t brolly_constant_packed(brolly_graph_t* graph, const brolly_value_t* value,
+                                       const brolly_filter_t* filter, brolly_value_t** out_alias);
+
+// An alias of a float32 constant, in a 16-bit type. Nothing is converted yet.
+brolly_status_t brolly_constant_narrow(brolly_graph_t* graph, const brolly_value_t* value,
+                                       brolly_type_t type, brolly_value_t** out_narrow);
+
+// Whether two constants hold the same bytes. Here and below, neither may be narrowed.
 brolly_status_t brolly_constants_equal(const brolly_value_t* a, const brolly_value_t* b,
                                        bool* out_equal);
 

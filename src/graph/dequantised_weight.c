@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/args/quantise.h"
+#include "kernels/elementwise/quantise_args.h"
 #include "src/base/checked.h"
 #include "src/graph/constant.h"
 #include "src/graph/passes.h"

@@ -1,5 +1,5 @@
-// Folds into attention the norm and rotation of its heads, and merges its three projections.
-#include "kernels/cpu/half.h"
+// Folds into attention the norm and rotation of its heads.
+#include "kernels/arch/scalar.h"
 #include "src/graph/constant.h"
 #include "src/graph/passes.h"
 
@@ -19,7 +19,8 @@ static const brolly_node_t* head_rotation(const brolly_value_t* value, int heads
   int64_t width = 2 * brolly_shape_last(&rotary->inputs[BROLLY_ROTARY_COS]->shape);
   bool same_heads =
       params->width ? params->heads == heads && params->width == width : head_size == width;
-  return positions->rank == 2 && head_size > 0 && same_heads ? rotary : NULL;
+  bool has_one_stream = positions->rank == 2 && !brolly_sectioned_pairs(params);
+  return has_one_stream && head_size > 0 && same_heads ? rotary : NULL;
 }
 
 static void fold_rotation(brolly_graph_t* graph, brolly_node_t* node) {
@@ -65,29 +66,30 @@ static head_norm_t match_head_norm(const brolly_value_t* value, int heads) {
   int64_t head_size;
   const brolly_node_t* norm =
       brolly_sole_producer(before_regrouping(value, &width), BROLLY_OP_NORM);
-  if (!norm) return (head_norm_t){0};
+  if (!norm || norm->inputs[BROLLY_NORM_SKIP]) return (head_norm_t){0};
   brolly_value_t* x = before_regrouping(norm->inputs[BROLLY_NORM_X], &head_size);
   brolly_value_t* weight = norm->inputs[BROLLY_NORM_WEIGHT];
   bool matches =
       x && x->type == value->type && head_size > 0 && declared_head_size(x, heads) == head_size &&
       brolly_shape_last(&x->shape) == width && brolly_is_constant_vector(weight, head_size) &&
-      (weight->type == x->type || (weight->type == BROLLY_TYPE_F32 && x->type == BROLLY_TYPE_F16));
+      (weight->type == x->type || weight->type == BROLLY_TYPE_F32);
   return (head_norm_t){matches ? x : NULL, weight, norm->params.norm.epsilon};
 }
 
-// Attention holds the weight in its own type. Clears the match if fp16 cannot hold it.
+// Attention holds the weight in its own type. Clears the match if that cannot hold it.
 static brolly_status_t narrow_weight(brolly_graph_t* graph, head_norm_t* norm) {
   const brolly_value_t* wide = norm->weight;
-  if (wide->type == norm->x->type) return NULL;
+  brolly_type_t type = norm->x->type;
+  if (wide->type == type) return NULL;
   int64_t count = wide->shape.dims[0];
   float* floats = brolly_graph_allocate(graph, (size_t)count, sizeof(float));
   if (!floats) return brolly_out_of_host_memory();
   BROLLY_TRY(brolly_constant_read(wide, 0, wide->constant.bytes, floats));
   void* data;
-  BROLLY_TRY(brolly_constant_create(graph, BROLLY_TYPE_F16, count, &norm->weight, &data));
+  BROLLY_TRY(brolly_constant_create(graph, type, count, &norm->weight, &data));
   for (int64_t index = 0; index < count; ++index) {
-    ((uint16_t*)data)[index] = f16_from_float(floats[index]);
-    if (__builtin_fabsf(floats[index]) > 65504.0f) norm->x = NULL;
+    brolly_store_float(data, index, type, floats[index]);
+    if (__builtin_fabsf(floats[index]) > brolly_largest_finite(type)) norm->x = NULL;
   }
   return NULL;
 }
@@ -117,95 +119,4 @@ brolly_status_t brolly_fold_into_attention(brolly_graph_t* graph, brolly_node_t*
   }
   fold_rotation(graph, node);
   return fold_head_norms(graph, node);
-}
-
-// The limits keep each match short, however long a chain the graph has.
-enum { PROJECTIONS = 3, MAX_VIEWS = 8, MAX_DISTANCE = 1024 };
-
-// The product that `value` is a view of, or whose view it appends to a past.
-static brolly_node_t* find_projection(const brolly_value_t* value) {
-  for (int step = 0; value && step < MAX_VIEWS; ++step) {
-    const brolly_node_t* concat = brolly_producer(value, BROLLY_OP_CONCAT);
-    if (!concat && !brolly_is_regrouping(value)) break;
-    value = value->producer->inputs[concat ? 1 : 0];
-  }
-  return brolly_producer(value, BROLLY_OP_PRODUCT);
-}
-
-// NULL unless all are different, and near the attention.
-static brolly_node_t* find_earliest(const brolly_node_t* attention,
-                                    brolly_node_t* const* products) {
-  int found = 0;
-  brolly_node_t* node = attention->previous;
-  for (int distance = 0; node && distance < MAX_DISTANCE; ++distance, node = node->previous) {
-    found += node == products[0] || node == products[1] || node == products[2];
-    if (found == PROJECTIONS) return node;
-  }
-  return NULL;
-}
-
-static bool find_projections(const brolly_node_t* attention, brolly_node_t** out_products) {
-  int64_t rows = 0;
-  for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    brolly_node_t* product = find_projection(attention->inputs[slot]);
-    out_products[slot] = product;
-    if (!product || !brolly_are_sibling_products(product, out_products[0])) return false;
-    if (product->inputs[BROLLY_PRODUCT_RESIDUAL] || product->params.product.activation)
-      return false;
-    if (rows % BROLLY_PACK_ROW_ALIGNMENT != 0) return false;
-    rows += product->weight->format.n;
-  }
-  return rows <= BROLLY_MAX_WEIGHT_EXTENT;
-}
-
-// A product without a bias contributes zeros. NULL if none has one.
-static brolly_status_t stack_biases(brolly_graph_t* graph, brolly_node_t* const* products,
-                                    const brolly_weight_format_t* format,
-                                    brolly_value_t** out_bias) {
-  *out_bias = NULL;
-  void* data = NULL;
-  size_t offset = 0;
-  for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    const brolly_value_t* bias = products[slot]->inputs[BROLLY_PRODUCT_BIAS];
-    size_t bytes =
-        (size_t)products[slot]->weight->format.n * (size_t)brolly_type_size(format->type);
-    if (bias) {
-      if (!data)
-        BROLLY_TRY(brolly_constant_create(graph, format->type, format->n, out_bias, &data));
-      BROLLY_TRY(brolly_constant_read(bias, 0, bytes, (char*)data + offset));
-    }
-    offset += bytes;
-  }
-  return NULL;
-}
-
-// One product makes queries, keys and values, and attention reads three views of it.
-brolly_status_t brolly_merge_projections(brolly_graph_t* graph, brolly_node_t* node) {
-  brolly_node_t* products[PROJECTIONS];
-  bool attends = node->op == BROLLY_OP_ATTENTION || node->op == BROLLY_OP_DOT_ATTENTION;
-  brolly_node_t* earliest =
-      attends && find_projections(node, products) ? find_earliest(node, products) : NULL;
-  if (!earliest) return NULL;
-
-  brolly_weight_t weight = *products[0]->weight;
-  int64_t sizes[PROJECTIONS];
-  weight.format.n = 0;
-  weight.part_count = PROJECTIONS;
-  for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    weight.parts[slot] = products[slot]->weight->parts[0];
-    weight.format.n += weight.parts[slot].rows;
-    sizes[slot] = weight.parts[slot].rows;
-  }
-  brolly_node_t merged = *products[0];
-  BROLLY_TRY(brolly_graph_intern_weight(graph, &weight, &merged.weight));
-  BROLLY_TRY(stack_biases(graph, products, &weight.format, &merged.inputs[BROLLY_PRODUCT_BIAS]));
-
-  brolly_node_t split = {.op = BROLLY_OP_SPLIT, .name = merged.name};
-  BROLLY_TRY(brolly_graph_compute(graph, earliest, merged, weight.format.type, &split.inputs[0]));
-  BROLLY_TRY(brolly_constant_from_integers(graph, sizes, PROJECTIONS, &split.inputs[1]));
-  for (int slot = 0; slot < PROJECTIONS; ++slot) {
-    split.params.split = (brolly_split_params_t){.axis = -1, .piece = slot, .pieces = PROJECTIONS};
-    brolly_graph_rewrite(graph, products[slot], split);
-  }
-  return NULL;
 }

@@ -1,6 +1,8 @@
 // Recognises a group norm as PyTorch exports it, and folds what scales and shifts each channel into
 // the norm or the convolution before it.
-#include "kernels/cpu/scalar.h"
+#include <math.h>
+
+#include "kernels/arch/scalar.h"
 #include "src/graph/constant.h"
 #include "src/graph/passes.h"
 
@@ -48,11 +50,12 @@ brolly_status_t brolly_recognise_group_norm(brolly_graph_t* graph, brolly_node_t
   return NULL;
 }
 
-// y = x * factors + addends along the last axis, in new constants of fp32.
+// y = (x - means) * factors + addends along the last axis, in new constants of fp32.
 typedef struct affine_t {
-  brolly_value_t* values[2];
+  brolly_value_t* values[3];
   float* factors;
   float* addends;
+  float* means;
 } affine_t;
 
 // Reads a constant of `count` elements, or of fewer that each serve a run of channels.
@@ -73,13 +76,14 @@ static bool is_along_channels(const brolly_value_t* operand, int rank, int64_t c
 
 static brolly_status_t create_affine(brolly_graph_t* graph, int64_t channels,
                                      affine_t* out_affine) {
-  void* data[2];
-  for (int index = 0; index < 2; ++index) {
+  void* data[3];
+  for (int index = 0; index < 3; ++index) {
     BROLLY_TRY(brolly_constant_create(graph, BROLLY_TYPE_F32, channels, &out_affine->values[index],
                                       &data[index]));
   }
   out_affine->factors = data[0];
   out_affine->addends = data[1];
+  out_affine->means = data[2];
   for (int64_t channel = 0; channel < channels; ++channel) out_affine->factors[channel] = 1;
   return NULL;
 }
@@ -93,20 +97,23 @@ static brolly_status_t read_affine(brolly_graph_t* graph, const brolly_node_t* n
   const brolly_channel_norm_params_t* norm = &node->params.channel_norm;
   bool is_norm = node->op == BROLLY_OP_CHANNEL_NORM && !norm->measures && norm->channels_are_last &&
                  brolly_is_constant_vector(node->inputs[BROLLY_CHANNEL_NORM_SCALE], channels) &&
-                 brolly_is_constant_vector(node->inputs[BROLLY_CHANNEL_NORM_BIAS], channels);
+                 brolly_is_constant_vector(node->inputs[BROLLY_CHANNEL_NORM_BIAS], channels) &&
+                 brolly_is_constant_vector(node->inputs[BROLLY_CHANNEL_NORM_MEAN], channels);
   bool adds = brolly_is_map(node, BROLLY_MAP_ADD);
   bool is_step = (adds || brolly_is_map(node, BROLLY_MAP_MUL)) &&
                  is_along_channels(node->inputs[1], rank, channels);
   if (!(is_norm || is_step) || channels < 1 || channels > BROLLY_MAX_FOLDED_CHANNELS) return NULL;
   BROLLY_TRY(create_affine(graph, channels, &affine));
   if (read_spread(node->inputs[1], channels, adds ? affine.addends : affine.factors) &&
-      (is_step || read_spread(node->inputs[BROLLY_CHANNEL_NORM_BIAS], channels, affine.addends))) {
+      (is_step || (read_spread(node->inputs[BROLLY_CHANNEL_NORM_BIAS], channels, affine.addends) &&
+                   read_spread(node->inputs[BROLLY_CHANNEL_NORM_MEAN], channels, affine.means)))) {
     *out_affine = affine;
   }
   return NULL;
 }
 
-// Makes `second` the two in a row. A NULL vector of the first is neutral.
+// Makes the factors and addends of `second` those of the two in a row. A NULL vector of the first
+// is neutral.
 static brolly_status_t compose(brolly_graph_t* graph, const brolly_value_t* scale,
                                const brolly_value_t* bias, affine_t* second, bool* out_was_read) {
   int64_t channels = second->values[0]->shape.dims[0];
@@ -115,7 +122,8 @@ static brolly_status_t compose(brolly_graph_t* graph, const brolly_value_t* scal
   *out_was_read = (!scale || read_spread(scale, channels, first.factors)) &&
                   (!bias || read_spread(bias, channels, first.addends));
   for (int64_t channel = 0; channel < channels; ++channel) {
-    second->addends[channel] += first.addends[channel] * second->factors[channel];
+    second->addends[channel] +=
+        (first.addends[channel] - second->means[channel]) * second->factors[channel];
     second->factors[channel] *= first.factors[channel];
   }
   return NULL;
@@ -130,7 +138,7 @@ static brolly_status_t fold_into_norm(brolly_graph_t* graph, brolly_node_t* node
   brolly_node_t fused = *norm;
   brolly_value_t** scale = &fused.inputs[BROLLY_CHANNEL_NORM_SCALE];
   brolly_value_t** bias = &fused.inputs[BROLLY_CHANNEL_NORM_BIAS];
-  if (!params->channels_are_last || params->activation.function != BROLLY_CONV_IDENTITY ||
+  if (!params->channels_are_last || params->activation.kind != BROLLY_ACTIVATION_NONE ||
       !brolly_is_constant_vector(*scale, length) || !brolly_is_constant_vector(*bias, length)) {
     return NULL;
   }
@@ -146,6 +154,19 @@ static brolly_status_t fold_into_norm(brolly_graph_t* graph, brolly_node_t* node
   return NULL;
 }
 
+// A large factor could take a filter of fp16 out of range, though the results would fit.
+static bool fits_filter(const affine_t* affine, int64_t channels, brolly_type_t type) {
+  float most_factor = type == BROLLY_TYPE_F16 ? 256 : 0x1p64f;
+  float most_addend = type == BROLLY_TYPE_F16 ? 65504 : INFINITY;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    if (!(fabsf(affine->factors[channel]) <= most_factor &&
+          fabsf(affine->addends[channel]) <= most_addend)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // The factors go into the filter as it is packed.
 static brolly_status_t fold_into_filter(brolly_graph_t* graph, brolly_node_t* node,
                                         const brolly_node_t* conv) {
@@ -154,7 +175,7 @@ static brolly_status_t fold_into_filter(brolly_graph_t* graph, brolly_node_t* no
   brolly_packing_t* packing = conv->inputs[BROLLY_CONV_FILTER]->packing;
   const brolly_value_t* bias = conv->inputs[BROLLY_CONV_BIAS];
   if (!packing || conv->inputs[BROLLY_CONV_RESIDUAL] ||
-      params->activation.function != BROLLY_CONV_IDENTITY ||
+      params->activation.kind != BROLLY_ACTIVATION_NONE ||
       (bias && !brolly_is_constant_vector(bias, channels))) {
     return NULL;
   }
@@ -162,7 +183,9 @@ static brolly_status_t fold_into_filter(brolly_graph_t* graph, brolly_node_t* no
   bool was_read = false;
   BROLLY_TRY(read_affine(graph, node, params->stencil.rank + 2, channels, &affine));
   if (affine.factors) BROLLY_TRY(compose(graph, packing->factors, bias, &affine, &was_read));
-  if (!was_read) return NULL;
+  if (!was_read || !fits_filter(&affine, channels, brolly_final_type(graph, params->filter.type)))
+    return NULL;
+
   brolly_node_t fused = *conv;
   void* data;
   BROLLY_TRY(brolly_constant_create(graph, params->filter.type, channels,

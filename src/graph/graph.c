@@ -24,8 +24,11 @@ brolly_status_t brolly_graph_create(const char* model_path, brolly_graph_t** out
   return NULL;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the importer bounds the nesting of loops.
 void brolly_graph_destroy(brolly_graph_t* graph) {
   if (!graph) return;
+  for (brolly_loop_t* loop = graph->loops; loop; loop = loop->next)
+    brolly_graph_destroy(loop->body);
   brolly_weight_files_close(graph);
   brolly_arena_clear(&graph->until_loaded);
   brolly_arena_clear(&graph->arena);
@@ -158,6 +161,7 @@ void brolly_graph_rewrite(brolly_graph_t* graph, brolly_node_t* node, brolly_nod
   node->op = replacement.op;
   node->name = replacement.name;
   node->weight = replacement.weight;
+  node->second_weight = replacement.second_weight;
   node->params = replacement.params;
 }
 
@@ -175,9 +179,21 @@ void brolly_graph_hand_over(brolly_graph_t* graph, brolly_node_t* node, brolly_n
   remove_node(graph, node, heir);
 }
 
+void brolly_graph_make_constant(brolly_graph_t* graph, brolly_node_t* node,
+                                const brolly_shape_t* shape, brolly_constant_t constant) {
+  brolly_value_t* value = node->outputs[0];
+  value->producer = NULL;
+  value->is_constant = true;
+  value->shape = *shape;
+  value->constant = constant;
+  if (!value->name[0]) value->name = node->name;
+  remove_node(graph, node, NULL);
+}
+
 static bool same_weight(const brolly_weight_t* a, const brolly_weight_t* b) {
   if (memcmp(&a->format, &b->format, sizeof(a->format)) != 0) return false;
-  if (memcmp(&a->expanded_from, &b->expanded_from, sizeof(a->format)) != 0) return false;
+  if (memcmp(&a->stored, &b->stored, sizeof(a->stored)) != 0) return false;
+  if (a->column_map != b->column_map) return false;
   if (a->transposed != b->transposed || a->part_count != b->part_count) return false;
   for (int index = 0; index < a->part_count; ++index) {
     const brolly_weight_part_t* left = &a->parts[index];

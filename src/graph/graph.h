@@ -3,11 +3,12 @@
 #ifndef BROLLY_GRAPH_GRAPH_H_
 #define BROLLY_GRAPH_GRAPH_H_
 
+#include "kernels/gemm/transcode_args.h"
 #include "src/base/arena.h"
 #include "src/graph/primitives.h"
 #include "src/graph/shape.h"
 
-#define BROLLY_MAX_NODE_INPUTS 16
+#define BROLLY_MAX_NODE_INPUTS 17
 #define BROLLY_MAX_NODE_OUTPUTS 3
 #define BROLLY_MAX_WEIGHT_PARTS 3
 #define BROLLY_MAX_VALUES (1 << 24)
@@ -23,7 +24,14 @@ typedef struct brolly_constant_t {
   brolly_weight_file_t* file;
   uint64_t offset;
   size_t bytes;
+  // The value has a 16-bit type, of which `bytes` speaks, but is stored as float32. Reading or
+  // loading it converts it, as brolly_saturating_program does.
+  bool is_narrowed;
 } brolly_constant_t;
+
+static inline size_t brolly_stored_bytes(const brolly_constant_t* constant) {
+  return constant->bytes << constant->is_narrowed;
+}
 
 // How loading lays out a filter.
 typedef struct brolly_packing_t {
@@ -45,10 +53,12 @@ struct brolly_value_t {
   brolly_constant_t constant;
   brolly_weight_t* weights;              // those whose first part has these values
   struct brolly_rewritten_t* rewritten;  // see dequantised_weight.h
-  brolly_packing_t* packing;             // set if the constant is one convolution's filter
+  brolly_value_t* shapes;     // while lowering: set if the value is the elements of a sequence
+  brolly_packing_t* packing;  // set if the constant is a convolution's filter, or packed codes
+  brolly_value_t* packed;     // of constant codes: the latest alias that has a packing
 };
 
-// Constants laid out as brolly_weight_rows_t says.
+// Constants laid out as brolly_weight_rows_t says, unless the weight is transcoded.
 typedef struct brolly_weight_part_t {
   brolly_value_t* values;
   brolly_value_t* scales;
@@ -60,10 +70,9 @@ typedef struct brolly_weight_part_t {
 struct brolly_weight_t {
   brolly_weight_format_t format;
   bool transposed;  // each part's values are [k, rows]
-  // If it has bits, the parts are quantised so, with zero points in the format's type. No family
-  // packs those, so loading expands them to the unquantised format.
-  brolly_weight_format_t expanded_from;
-  // Stacked, each starting on a multiple of BROLLY_PACK_ROW_ALIGNMENT; or gate and up, if gated.
+  brolly_stored_format_t stored;
+  const brolly_value_t* column_map;  // in memory, or NULL; see brolly_transcode_t
+  // Stacked, each starting on a multiple of BROLLY_PACK_ROW_ALIGNMENT; or gate and up.
   brolly_weight_part_t parts[BROLLY_MAX_WEIGHT_PARTS];
   int32_t part_count;
   brolly_weight_t* next;
@@ -81,6 +90,7 @@ struct brolly_node_t {
   brolly_value_t* inputs[BROLLY_MAX_NODE_INPUTS];  // NULL where absent
   brolly_value_t* outputs[BROLLY_MAX_NODE_OUTPUTS];
   brolly_weight_t* weight;
+  brolly_weight_t* second_weight;
   brolly_params_t params;
   brolly_node_t* previous;
   brolly_node_t* next;  // stays as it was once the node is removed, so that a walk can go on
@@ -89,6 +99,7 @@ struct brolly_node_t {
 typedef struct brolly_graph_t {
   brolly_arena_t arena;
   brolly_arena_t until_loaded;  // for weights that are made on the host
+  int64_t folded_bytes;         // of those, the results of constant folding
   brolly_node_t* first;
   brolly_node_t* last;
   brolly_node_t* removed;  // the latest first, linked by `previous`
@@ -97,12 +108,29 @@ typedef struct brolly_graph_t {
   size_t input_count;
   brolly_value_t** outputs;
   size_t output_count;
+  brolly_loop_t* loops;
+  brolly_type_t narrow_type;  // that the passes give to float32; NONE to leave it
   const char* model_path;
   struct brolly_weight_files_t* files;
 } brolly_graph_t;
 
 #define BROLLY_FOR_NODES(node, graph) \
   for (brolly_node_t * (node) = (graph)->first; (node); (node) = (node)->next)
+
+static inline bool brolly_is_stateful(const brolly_node_t* node) {
+  return node->op == BROLLY_OP_LINEAR_ATTENTION || node->op == BROLLY_OP_CAUSAL_CONV;
+}
+
+// The input whose memory the producer of `result` can take over, if the two have one shape; or
+// NULL.
+static inline const brolly_value_t* brolly_updated_input(const brolly_value_t* result) {
+  const brolly_node_t* node = result->producer;
+  if (brolly_is_stateful(node) && result == node->outputs[1])
+    return node->inputs[BROLLY_STATEFUL_PAST];
+  bool has_cache = node->op == BROLLY_OP_ATTENTION || node->op == BROLLY_OP_PAGED_ATTENTION;
+  if (!has_cache || result == node->outputs[0]) return NULL;
+  return node->inputs[BROLLY_ATTENTION_PAST_KEY + (result == node->outputs[2])];
+}
 
 // Copies `model_path`, which may be NULL.
 brolly_status_t brolly_graph_create(const char* model_path, brolly_graph_t** out_graph);
@@ -114,7 +142,7 @@ void brolly_graph_destroy(brolly_graph_t* graph);
 void* brolly_graph_allocate(brolly_graph_t* graph, size_t count, size_t size);
 __attribute__((format(printf, 2, 3))) const char* brolly_graph_text(brolly_graph_t* graph,
                                                                     const char* format, ...);
-brolly_status_t brolly_out_of_host_memory(void);
+__attribute__((returns_nonnull)) brolly_status_t brolly_out_of_host_memory(void);
 
 // FNV-1a.
 static inline uint64_t brolly_hash_text(const char* text) {
@@ -149,6 +177,10 @@ void brolly_graph_prune(brolly_graph_t* graph);
 // Removes `node`, whose only output `heir`, an earlier node, produces in `slot` from now on.
 void brolly_graph_hand_over(brolly_graph_t* graph, brolly_node_t* node, brolly_node_t* heir,
                             int slot);
+
+// Removes `node`, which reads only constants. Its only output is this constant from now on.
+void brolly_graph_make_constant(brolly_graph_t* graph, brolly_node_t* node,
+                                const brolly_shape_t* shape, brolly_constant_t constant);
 
 // The graph's weight that equals `weight`; it is added if there is none.
 brolly_status_t brolly_graph_intern_weight(brolly_graph_t* graph, const brolly_weight_t* weight,

@@ -2,7 +2,7 @@
 #ifndef BROLLY_GRAPH_SHAPE_H_
 #define BROLLY_GRAPH_SHAPE_H_
 
-#include "kernels/args/simple.h"
+#include "kernels/items.h"
 #include "src/base/status.h"
 
 #define BROLLY_UNKNOWN (-1)

@@ -2,7 +2,10 @@
 #ifndef BROLLY_GRAPH_SPATIAL_H_
 #define BROLLY_GRAPH_SPATIAL_H_
 
-#include "kernels/args/spatial.h"
+#include "kernels/image/args.h"
+#include "kernels/image/pool_args.h"
+#include "kernels/image/resize_args.h"
+#include "kernels/image/sample_args.h"
 
 typedef enum brolly_padding_t {
   BROLLY_PADDING_GIVEN,
@@ -16,7 +19,6 @@ typedef struct brolly_stencil_params_t {
   int32_t rank;
   brolly_padding_t padding;
   bool rounds_up;  // the number of outputs
-  bool is_global;  // it covers the whole image
 } brolly_stencil_params_t;
 
 // The filter has the shape that ONNX gives it. The residual is broadcast with the result.
@@ -25,32 +27,48 @@ enum { BROLLY_CONV_X, BROLLY_CONV_FILTER, BROLLY_CONV_BIAS, BROLLY_CONV_RESIDUAL
 typedef struct brolly_conv_params_t {
   brolly_stencil_params_t stencil;
   brolly_filter_t filter;
-  brolly_conv_activation_t activation;
+  brolly_activation_t activation;
   bool residual_is_last;
-  bool reads_channels_first;  // only where the input is unfolded anyway
+  bool reads_channels_first;  // only where im2col copies the input anyway
 } brolly_conv_params_t;
 
-typedef struct brolly_overlap_params_t {
+typedef struct brolly_col2im_params_t {
   brolly_stencil_params_t stencil;
   int32_t extra[BROLLY_STENCIL_AXES];  // outputs at the end
   int32_t sizes[BROLLY_STENCIL_AXES];  // of the output, which then decide the padding; or zeros
   int32_t groups;
   int32_t channels;  // of a group
-} brolly_overlap_params_t;
+} brolly_col2im_params_t;
 
 typedef struct brolly_pool_params_t {
   brolly_stencil_params_t stencil;
   brolly_pooling_t pooling;
+  bool channels_are_first;
+  bool is_column_major;  // the indices count an image's first axis fastest
 } brolly_pool_params_t;
+
+// The image has its channels last, and the offsets and the mask have them first. The result has
+// them last, in the order [groups, taps, channels of a group].
+typedef struct brolly_deform_params_t {
+  brolly_stencil_params_t stencil;
+  int32_t channels;
+  int32_t groups;
+  int32_t offset_groups;
+} brolly_deform_params_t;
 
 // Of a vector that is read as the model loads, to be folded into another.
 #define BROLLY_MAX_FOLDED_CHANNELS (1 << 16)
 
-enum { BROLLY_CHANNEL_NORM_X, BROLLY_CHANNEL_NORM_SCALE, BROLLY_CHANNEL_NORM_BIAS };
+enum {
+  BROLLY_CHANNEL_NORM_X,
+  BROLLY_CHANNEL_NORM_SCALE,
+  BROLLY_CHANNEL_NORM_BIAS,
+  BROLLY_CHANNEL_NORM_MEAN
+};
 
-// Unless it measures each image, it only scales and shifts, by vectors of fp32.
+// Unless it measures each image, it is (x - mean) * scale + bias, with vectors of fp32.
 typedef struct brolly_channel_norm_params_t {
-  brolly_conv_activation_t activation;
+  brolly_activation_t activation;
   float epsilon;
   int32_t groups;  // 0 if each channel is its own
   bool measures;
@@ -94,6 +112,7 @@ typedef struct brolly_blocks_params_t {
   int32_t side;
   bool to_space;
   bool channel_is_outer;  // else the place in the square is
+  bool channels_are_first;
 } brolly_blocks_params_t;
 
 typedef struct brolly_top_k_params_t {

@@ -1,6 +1,6 @@
 // Makes an embedding read the packed weight of the head, where the two are the same matrix.
 //
-// The graph may say so with a Transpose or Reshape of the head's weight. ORT usually folds that
+// The graph may say so with a Transpose of the head's weight. ORT usually folds that
 // into a constant of its own first, and then only the bytes can tell.
 #include "src/graph/constant.h"
 #include "src/graph/passes.h"
@@ -36,12 +36,10 @@ static brolly_status_t match_quantised_table(const brolly_node_t* gather,
       gather->outputs[0]->type != format->type) {
     return NULL;
   }
-  const brolly_value_t* values = gather->inputs[BROLLY_TABLE_VALUES];
-  const brolly_node_t* reshape = brolly_producer(values, BROLLY_OP_RESHAPE);
   const brolly_value_t* pairs[][2] = {
       {gather->inputs[BROLLY_TABLE_SCALES], part->scales},
       {gather->inputs[BROLLY_TABLE_ZERO_POINTS], part->zero_points},
-      {reshape ? reshape->inputs[0] : values, part->values},
+      {gather->inputs[BROLLY_TABLE_VALUES], part->values},
   };
   *out_tied = true;
   for (int index = 0; index < 3 && *out_tied; ++index) {
@@ -71,7 +69,8 @@ brolly_status_t brolly_tie_embeddings(brolly_graph_t* graph) {
   int head_count = 0;
   for (brolly_node_t* node = graph->last; node && head_count < MAX_CANDIDATES;
        node = node->previous) {
-    if (node->op == BROLLY_OP_PRODUCT && node->weight->part_count == 1) {
+    if (node->op == BROLLY_OP_PRODUCT && node->weight->part_count == 1 &&
+        !brolly_is_transcoded(&node->weight->stored)) {
       heads[head_count++] = node->weight;
     }
   }

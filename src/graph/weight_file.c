@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "src/base/os.h"
+#include "src/graph/confinement.h"
 
 // Some exporters write a file for each tensor, so the oldest are closed again.
 #define MAX_OPEN_FILES 64
@@ -42,49 +43,7 @@ brolly_status_t brolly_weight_file_find(brolly_graph_t* graph, const char* locat
   return NULL;
 }
 
-// Whether the real path `path` lies under the real folder that holds `neighbour`.
-static bool lies_beside(const char* path, const char* neighbour) {
-  return strncmp(path, neighbour, brolly_path_folder_length(neighbour)) == 0;
-}
-
-static bool lies_under(const char* path, const char* folder) {
-  size_t length = strlen(folder);
-  return strncmp(path, folder, length) == 0 &&
-         (length == brolly_path_folder_length(folder) ||
-          (path[length] && strchr(BROLLY_PATH_SEPARATORS, path[length])));
-}
-
-static bool climbs_out(const char* location) {
-  if (location[0] && strchr(BROLLY_PATH_SEPARATORS, location[0])) return true;
-  if (brolly_path_is_absolute(location)) return true;
-  int64_t depth = 0;
-  for (const char* part = location; *part && depth >= 0;) {
-    size_t length = strcspn(part, BROLLY_PATH_SEPARATORS);
-    if (length == 2 && strncmp(part, "..", 2) == 0) {
-      --depth;
-    } else if (length > 1 || (length == 1 && part[0] != '.')) {
-      ++depth;
-    }
-    part += length + (part[length] != '\0');
-  }
-  return depth < 0;
-}
-
-// Links may lead to the model's folder, or to that of the file which the model itself links to: a
-// Hugging Face snapshot is a folder of links into one folder of blobs.
-static bool is_confined(const char* real_path, const char* folder, const char* model_path) {
-  char* real_folder = NULL;
-  char* real_model = NULL;
-  brolly_status_free(brolly_os_real_path(folder, &real_folder));
-  if (model_path[0]) brolly_status_free(brolly_os_real_path(model_path, &real_model));
-  bool confined = (real_folder && lies_under(real_path, real_folder)) ||
-                  (real_model && lies_beside(real_path, real_model));
-  free(real_folder);
-  free(real_model);
-  return confined;
-}
-
-static brolly_status_t open_real_path(brolly_weight_file_t* file, const char* path) {
+static brolly_status_t open_path(brolly_weight_file_t* file, const char* path) {
   BROLLY_TRY(brolly_os_open(path, BROLLY_OS_READ, &file->handle));
   brolly_status_t status = brolly_os_file_bytes(file->handle, &file->bytes);
   if (!status) status = brolly_file_open(path, BROLLY_ACCESS_READ, 0, &file->file);
@@ -105,17 +64,18 @@ static brolly_status_t leaves_folder(void) {
 }
 
 static brolly_status_t open_file(brolly_weight_file_t* file) {
-  if (climbs_out(file->location)) return leaves_folder();
+  if (brolly_location_climbs_out(file->location)) return leaves_folder();
   brolly_graph_t* graph = file->graph;
   int length = (int)brolly_path_folder_length(graph->model_path);
   const char* folder = length ? brolly_graph_text(graph, "%.*s", length, graph->model_path) : "./";
   const char* path = folder ? brolly_graph_text(graph, "%s%s", folder, file->location) : NULL;
   if (!path) return brolly_out_of_host_memory();
 
+  // Only for comparing: Windows may give it in a form that cannot be opened.
   char* real_path;
   BROLLY_TRY(brolly_os_real_path(path, &real_path));
-  brolly_status_t status = is_confined(real_path, folder, graph->model_path)
-                               ? open_real_path(file, real_path)
+  brolly_status_t status = brolly_is_confined(real_path, folder, graph->model_path)
+                               ? open_path(file, path)
                                : leaves_folder();
   free(real_path);
   if (status) return status;
@@ -125,6 +85,10 @@ static brolly_status_t open_file(brolly_weight_file_t* file) {
   return NULL;
 }
 
+const char* brolly_weight_file_location(const brolly_weight_file_t* file) {
+  return file->location;
+}
+
 brolly_status_t brolly_weight_file_open(const brolly_value_t* constant, brolly_file_t** out_file) {
   *out_file = NULL;
   brolly_weight_file_t* file = constant->constant.file;
@@ -132,12 +96,12 @@ brolly_status_t brolly_weight_file_open(const brolly_value_t* constant, brolly_f
     BROLLY_TRY(brolly_status_prefix(open_file(file), "weight file '%s'", file->location));
   }
   uint64_t offset = constant->constant.offset;
-  if (offset > file->bytes || constant->constant.bytes > file->bytes - offset) {
+  size_t bytes = brolly_stored_bytes(&constant->constant);
+  if (offset > file->bytes || bytes > file->bytes - offset) {
     return brolly_error(BROLLY_OUT_OF_RANGE,
                         "weight file '%s' is truncated: it has %" PRIu64
                         " bytes, but '%s' takes %zu from offset %" PRIu64 "; fetch it again",
-                        file->location, file->bytes, constant->name, constant->constant.bytes,
-                        offset);
+                        file->location, file->bytes, constant->name, bytes, offset);
   }
   *out_file = file->file;
   return NULL;

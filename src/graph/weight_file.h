@@ -9,6 +9,8 @@
 brolly_status_t brolly_weight_file_find(brolly_graph_t* graph, const char* location,
                                         brolly_weight_file_t** out_file);
 
+const char* brolly_weight_file_location(const brolly_weight_file_t* file);
+
 // The open file of a constant, once it is known to lie in the model's folder and to hold all of the
 // constant's bytes. The graph may close it when it opens another, so retain it to keep it.
 brolly_status_t brolly_weight_file_open(const brolly_value_t* constant, brolly_file_t** out_file);

@@ -16,8 +16,9 @@ const char* brolly_onnx_label(brolly_arena_t* arena, const brolly_onnx_node_t* n
 // code: the node is malformed, and compiling it gives the same error with the node's name.
 brolly_status_t brolly_onnx_check_node(const brolly_onnx_node_t* node, const char* model_path);
 
-// Loads the weights and returns once they are on the device. The model retains the device.
+// Loads the weights and returns once they are on the device. The model retains the device and the
+// workspace, which may be NULL for one of its own.
 brolly_status_t brolly_onnx_compile(const brolly_onnx_graph_t* graph, brolly_device_t* device,
-                                    brolly_model_t** out_model);
+                                    brolly_workspace_t* workspace, brolly_model_t** out_model);
 
 #endif  // BROLLY_ONNX_COMPILE_H_

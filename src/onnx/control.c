@@ -1,4 +1,4 @@
-// Control flow. Both sides of an If join the graph, and a selection picks each result. The plan
+// Both sides of an If join the graph, and a selection picks each result. The plan
 // then skips what only the other side needs; see src/plan/branches.c.
 #include "src/graph/constant.h"
 #include "src/onnx/lowering.h"
@@ -37,11 +37,17 @@ brolly_status_t brolly_lower_if(brolly_lowering_t* lowering) {
   BROLLY_TRY(lower_branch(lowering, "then_branch", if_true));
   BROLLY_TRY(lower_branch(lowering, "else_branch", if_false));
   for (size_t index = 0; index < count; ++index) {
-    brolly_type_t type = if_true[index]->type;
-    if (if_false[index]->type != type) return BROLLY_MALFORMED("the branches differ in type");
-    brolly_node_t select = {.op = BROLLY_OP_SELECT,
-                            .inputs = {condition, if_true[index], if_false[index]}};
-    BROLLY_TRY(brolly_lower_to(lowering, select, type, &lowering->outputs[index]));
+    brolly_value_t* sides[] = {if_true[index], if_false[index]};
+    if (sides[0]->type != sides[1]->type || !sides[0]->shapes != !sides[1]->shapes) {
+      return BROLLY_MALFORMED("the branches differ in type");
+    }
+    // A sequence is two values.
+    for (brolly_value_t** result = &lowering->outputs[index]; sides[0];
+         result = &(*result)->shapes) {
+      brolly_node_t select = {.op = BROLLY_OP_SELECT, .inputs = {condition, sides[0], sides[1]}};
+      BROLLY_TRY(brolly_lower_to(lowering, select, sides[0]->type, result));
+      for (int side = 0; side < 2; ++side) sides[side] = sides[side]->shapes;
+    }
   }
   return NULL;
 }

@@ -2,18 +2,18 @@
 #include <inttypes.h>
 
 #include "src/graph/constant.h"
-#include "src/onnx/images.h"
+#include "src/onnx/integers.h"
+#include "src/onnx/vectors.h"
 
 // Of a filter's rows and of its columns, so that kernels can count both in 32 bits.
 #define MAX_FILTER_EXTENT (1 << 24)
 
 enum { X, FILTER, BIAS };
 
-// The filter's shape is [channels, those of a group on the other side, sizes...].
-static brolly_status_t read_filter(brolly_lowering_t* lowering, bool is_transposed,
-                                   brolly_stencil_params_t* stencil, brolly_filter_t* filter) {
-  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_HALF_OR_SINGLE));
-  const brolly_shape_t* shape = &lowering->inputs[FILTER]->shape;
+brolly_status_t brolly_read_filter(brolly_lowering_t* lowering, const brolly_value_t* weights,
+                                   bool is_transposed, brolly_stencil_params_t* stencil,
+                                   brolly_filter_t* filter) {
+  const brolly_shape_t* shape = &weights->shape;
   int64_t count = brolly_shape_count(shape);
   if (count < 1 || shape->rank < 3) {
     return BROLLY_DECLINE("a filter of shape %s is not supported", BROLLY_SHAPE_TEXT(shape));
@@ -34,7 +34,7 @@ static brolly_status_t read_filter(brolly_lowering_t* lowering, bool is_transpos
                         .outputs = is_transposed ? (int32_t)row : first,
                         .inputs = is_transposed ? first : (int32_t)shape->dims[1],
                         .transposed_taps = is_transposed ? (int32_t)(row / shape->dims[1]) : 0,
-                        .type = lowering->inputs[X]->type};
+                        .type = weights->type};
   for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
     filter->size[index] = is_transposed ? 1 : stencil->axes[index].size;
   }
@@ -45,31 +45,46 @@ static brolly_status_t read_filter(brolly_lowering_t* lowering, bool is_transpos
 static brolly_status_t attach_filter(brolly_lowering_t* lowering, brolly_node_t* conv) {
   brolly_value_t** filter = &conv->inputs[BROLLY_CONV_FILTER];
   *filter = lowering->inputs[FILTER];
+  BROLLY_TRY(brolly_fold_dequantised(lowering->graph, *filter));
   if (!(*filter)->is_constant) return NULL;
-  brolly_packing_t* packing = brolly_graph_allocate(lowering->graph, 1, sizeof(*packing));
-  if (!packing) return brolly_out_of_host_memory();
-  packing->filter = conv->params.conv.filter;
-  BROLLY_TRY(brolly_constant_alias(lowering->graph, lowering->inputs[FILTER], filter));
-  (*filter)->packing = packing;
-  return NULL;
+  return brolly_constant_packed(lowering->graph, *filter, &conv->params.conv.filter, filter);
 }
 
 brolly_status_t brolly_lower_conv(brolly_lowering_t* lowering) {
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
+  if (brolly_lower_dequantised_conv(lowering)) return NULL;
   brolly_node_t conv = {.op = BROLLY_OP_CONV, .inputs[BROLLY_CONV_BIAS] = lowering->inputs[BIAS]};
   brolly_conv_params_t* params = &conv.params.conv;
-  BROLLY_TRY(read_filter(lowering, false, &params->stencil, &params->filter));
+  BROLLY_TRY(brolly_read_filter(lowering, lowering->inputs[FILTER], false, &params->stencil,
+                                &params->filter));
   BROLLY_TRY(attach_filter(lowering, &conv));
   return brolly_lower_on_image(lowering, conv, params->stencil.rank);
+}
+
+// Where a group has one input channel its taps are no sums, so a map makes them in place of a GEMM
+// for each group. They lie as those of a single group would.
+static brolly_value_t* spread_channels(brolly_lowering_t* lowering, brolly_value_t* pixels,
+                                       int axes, const brolly_filter_t* filter) {
+  int64_t groups = filter->groups;
+  int64_t taps = filter->transposed_taps;
+  brolly_value_t* weights =
+      OPERATOR_OF("Transpose", RESHAPE(lowering->inputs[FILTER], LIST(-1, taps)));
+  brolly_value_t* batch = DIMS(pixels, 0, axes + 1);
+  brolly_value_t* products = BINARY(MUL, RESHAPE(pixels, CONCAT(batch, LIST(1, groups, 1))),
+                                    RESHAPE(weights, LIST(taps, groups, -1)));
+  return RESHAPE(products, CONCAT(batch, LIST(groups * filter->outputs)));
 }
 
 // A product gives every input pixel all its taps, which then are added up where they land. No
 // product is spent on the zeros between the pixels.
 brolly_status_t brolly_lower_conv_transpose(brolly_lowering_t* lowering) {
   brolly_node_t conv = {.op = BROLLY_OP_CONV};
-  brolly_node_t overlap = {.op = BROLLY_OP_OVERLAP, .inputs[1] = lowering->inputs[BIAS]};
-  brolly_overlap_params_t* params = &overlap.params.overlap;
+  brolly_node_t col2im = {.op = BROLLY_OP_COL2IM, .inputs[1] = lowering->inputs[BIAS]};
+  brolly_col2im_params_t* params = &col2im.params.col2im;
   const brolly_filter_t* filter = &conv.params.conv.filter;
-  BROLLY_TRY(read_filter(lowering, true, &params->stencil, &conv.params.conv.filter));
+  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
+  BROLLY_TRY(brolly_read_filter(lowering, lowering->inputs[FILTER], true, &params->stencil,
+                                &conv.params.conv.filter));
   BROLLY_TRY(attach_filter(lowering, &conv));
   int axes = params->stencil.rank;
   int first = BROLLY_STENCIL_AXES - axes;
@@ -83,7 +98,13 @@ brolly_status_t brolly_lower_conv_transpose(brolly_lowering_t* lowering) {
         (brolly_stencil_axis_t){.size = 1, .stride = 1, .dilation = 1};
   }
   conv.inputs[BROLLY_CONV_X] = brolly_formula_channels_last(lowering, lowering->inputs[X], axes);
-  overlap.inputs[0] = brolly_formula_node(lowering, conv, filter->type);
-  brolly_value_t* image = brolly_formula_node(lowering, overlap, filter->type);
+  if (filter->groups > 1 && filter->inputs == 1) {
+    col2im.inputs[0] = spread_channels(lowering, conv.inputs[BROLLY_CONV_X], axes, filter);
+    params->channels *= params->groups;
+    params->groups = 1;
+  } else {
+    col2im.inputs[0] = brolly_formula_node(lowering, conv, filter->type);
+  }
+  brolly_value_t* image = brolly_formula_node(lowering, col2im, filter->type);
   return brolly_result(lowering, brolly_formula_channels_first(lowering, image, axes));
 }

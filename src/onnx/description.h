@@ -22,6 +22,9 @@ typedef struct brolly_onnx_value_t {
   const char* location;  // NULL, or a UTF-8 path relative to the model's folder
   uint64_t offset;       // within the file
   uint64_t size;         // in bytes, in either case; 0 for a file means all that the shape needs
+  // A sequence of tensors of `type`, whose rank counts as unknown. A run cannot supply or receive
+  // one.
+  bool is_sequence;
 } brolly_onnx_value_t;
 
 typedef enum brolly_onnx_attribute_kind_t {
@@ -31,6 +34,7 @@ typedef enum brolly_onnx_attribute_kind_t {
   BROLLY_ONNX_ATTRIBUTE_FLOAT,
   BROLLY_ONNX_ATTRIBUTE_FLOATS,
   BROLLY_ONNX_ATTRIBUTE_STRING,
+  BROLLY_ONNX_ATTRIBUTE_STRINGS,
   BROLLY_ONNX_ATTRIBUTE_TENSOR,
   BROLLY_ONNX_ATTRIBUTE_GRAPH,
 } brolly_onnx_attribute_kind_t;
@@ -40,10 +44,10 @@ typedef struct brolly_onnx_graph_t brolly_onnx_graph_t;
 typedef struct brolly_onnx_attribute_t {
   const char* name;
   brolly_onnx_attribute_kind_t kind;
-  size_t count;  // of ints or floats: 1 for INT and FLOAT
+  size_t count;  // of ints, floats or STRINGS: 1 for INT and FLOAT
   const int64_t* ints;
   const float* floats;
-  const char* string;                 // NUL-terminated
+  const char* string;                 // NUL-terminated; STRINGS follow each other
   const brolly_onnx_value_t* tensor;  // a constant
   const brolly_onnx_graph_t* graph;
 } brolly_onnx_attribute_t;

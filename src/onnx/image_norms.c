@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "src/graph/constant.h"
-#include "src/onnx/formula.h"
+#include "src/onnx/images.h"
 
 enum { X, SCALE, BIAS, MEAN, VARIANCE, BATCH_NORM_INPUTS };
 
@@ -14,7 +14,7 @@ static brolly_status_t require_floats(const brolly_lowering_t* lowering) {
   return NULL;
 }
 
-// Works out the factors and addends now, if all four vectors are constants.
+// Works out the factors now, if all four vectors are constants.
 static brolly_status_t fold_statistics(brolly_lowering_t* lowering, float epsilon,
                                        brolly_node_t* norm) {
   int64_t count = brolly_shape_count(&lowering->inputs[SCALE]->shape);
@@ -32,10 +32,10 @@ static brolly_status_t fold_statistics(brolly_lowering_t* lowering, float epsilo
   }
   for (int64_t channel = 0; channel < count; ++channel) {
     vectors[SCALE][channel] /= sqrtf(vectors[VARIANCE][channel] + epsilon);
-    vectors[BIAS][channel] -= vectors[MEAN][channel] * vectors[SCALE][channel];
   }
   norm->inputs[BROLLY_CHANNEL_NORM_SCALE] = values[SCALE];
   norm->inputs[BROLLY_CHANNEL_NORM_BIAS] = values[BIAS];
+  norm->inputs[BROLLY_CHANNEL_NORM_MEAN] = values[MEAN];
   return NULL;
 }
 
@@ -52,11 +52,10 @@ brolly_status_t brolly_lower_batch_norm(brolly_lowering_t* lowering) {
     brolly_value_t** inputs = lowering->inputs;
     brolly_value_t* variances =
         BINARY(ADD, CAST(inputs[VARIANCE], BROLLY_TYPE_F32), NUMBER(epsilon));
-    brolly_value_t* factors =
+    norm.inputs[BROLLY_CHANNEL_NORM_SCALE] =
         BINARY(DIV, CAST(inputs[SCALE], BROLLY_TYPE_F32), UNARY(SQRT, variances));
-    norm.inputs[BROLLY_CHANNEL_NORM_SCALE] = factors;
-    norm.inputs[BROLLY_CHANNEL_NORM_BIAS] =
-        BINARY(SUB, CAST(inputs[BIAS], BROLLY_TYPE_F32), BINARY(MUL, factors, inputs[MEAN]));
+    norm.inputs[BROLLY_CHANNEL_NORM_BIAS] = CAST(inputs[BIAS], BROLLY_TYPE_F32);
+    norm.inputs[BROLLY_CHANNEL_NORM_MEAN] = CAST(inputs[MEAN], BROLLY_TYPE_F32);
   }
   return brolly_lower_same_type(lowering, norm);
 }
@@ -85,4 +84,19 @@ brolly_status_t brolly_lower_group_norm(brolly_lowering_t* lowering) {
   brolly_channel_norm_params_t params = {.groups = (int32_t)groups,
                                          .scales_groups = lowering->node->since_version < 21};
   return lower_measuring(lowering, params);
+}
+
+brolly_status_t brolly_lower_mean_variance_norm(brolly_lowering_t* lowering) {
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+  brolly_node_t mean = {.op = BROLLY_OP_REDUCE,
+                        .inputs = {CAST(lowering->inputs[0], BROLLY_TYPE_F32)},
+                        .params.reduce = {BROLLY_REDUCTION_SUM, BROLLY_REDUCE_MEAN, true}};
+  BROLLY_TRY(brolly_integer_list(lowering, "axes", 1, &mean.inputs[1]));
+  if (!mean.inputs[1]) mean.inputs[1] = brolly_formula_integers(lowering, (int64_t[]){0, 2, 3}, 3);
+  brolly_value_t* centred =
+      BINARY(SUB, mean.inputs[0], brolly_formula_node(lowering, mean, BROLLY_TYPE_F32));
+  mean.inputs[0] = BINARY(MUL, centred, centred);
+  brolly_value_t* deviation = UNARY(SQRT, brolly_formula_node(lowering, mean, BROLLY_TYPE_F32));
+  deviation = BINARY(ADD, deviation, NUMBER(brolly_float_attribute(lowering, "epsilon", 1e-9f)));
+  return brolly_result(lowering, CAST(BINARY(DIV, centred, deviation), lowering->inputs[0]->type));
 }

@@ -24,6 +24,14 @@ brolly_value_t* brolly_formula_channels_first(brolly_lowering_t* lowering, broll
   return brolly_formula_node(lowering, brolly_move_channels(image, axes + 2, false), image->type);
 }
 
+brolly_value_t* brolly_formula_from_nhwc(brolly_lowering_t* lowering, brolly_value_t* image,
+                                         int rank) {
+  brolly_node_t transpose = brolly_move_channels(image, rank, false);
+  brolly_value_t* result = brolly_formula_node(lowering, transpose, image->type);
+  if (!lowering->failure) result->shape = brolly_transposed_shape(&transpose);
+  return result;
+}
+
 brolly_status_t brolly_lower_on_image(brolly_lowering_t* lowering, brolly_node_t node, int axes) {
   node.inputs[0] = brolly_formula_channels_last(lowering, lowering->inputs[0], axes);
   brolly_value_t* image = brolly_formula_node(lowering, node, node.inputs[0]->type);
@@ -109,7 +117,7 @@ brolly_value_t* brolly_formula_integers(brolly_lowering_t* lowering, const int64
   lowering->failure = brolly_status_join(
       lowering->failure,
       brolly_constant_from_integers(lowering->graph, integers, (size_t)count, &list));
-  return lowering->failure ? lowering->inputs[0] : list;
+  return lowering->failure ? &lowering->stand_in : list;
 }
 
 brolly_value_t* brolly_formula_reshape(brolly_lowering_t* lowering, brolly_value_t* x,

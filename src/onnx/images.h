@@ -10,6 +10,12 @@ brolly_value_t* brolly_formula_channels_last(brolly_lowering_t* lowering, brolly
 brolly_value_t* brolly_formula_channels_first(brolly_lowering_t* lowering, brolly_value_t* image,
                                               int axes);
 
+// For an operator whose own input and output have the channels last. Passes cancel these two
+// against the transpositions of the standard operator between them.
+brolly_value_t* brolly_formula_from_nhwc(brolly_lowering_t* lowering, brolly_value_t* image,
+                                         int rank);
+#define TO_NHWC(image, rank) brolly_formula_channels_last(lowering, image, (rank) - 2)
+
 // Sets the first output to a primitive of the first input, between the two transpositions.
 brolly_status_t brolly_lower_on_image(brolly_lowering_t* lowering, brolly_node_t node, int axes);
 
@@ -21,6 +27,12 @@ brolly_status_t brolly_read_extents(brolly_lowering_t* lowering, const char* nam
 // Reads kernel_shape, strides, dilations, pads and auto_pad. `sizes` is the filter's, or NULL.
 brolly_status_t brolly_read_stencil(brolly_lowering_t* lowering, int64_t axes, const int64_t* sizes,
                                     brolly_stencil_params_t* out_stencil);
+
+// Reads those and the groups, for weights of [channels, those of a group on the other side,
+// sizes...].
+brolly_status_t brolly_read_filter(brolly_lowering_t* lowering, const brolly_value_t* weights,
+                                   bool is_transposed, brolly_stencil_params_t* stencil,
+                                   brolly_filter_t* filter);
 
 // The index of a string attribute's value among `names`; 0 if it is absent.
 brolly_status_t brolly_read_choice(brolly_lowering_t* lowering, const char* name,

@@ -1,9 +1,10 @@
 // Operators that cut, join, repeat, pad or index tensors of any type.
 #include <string.h>
 
+#include "kernels/reduce/args.h"
 #include "src/base/checked.h"
 #include "src/graph/constant.h"
-#include "src/onnx/formula.h"
+#include "src/onnx/vectors.h"
 
 brolly_status_t brolly_lower_slice(brolly_lowering_t* lowering) {
   static const char* const lists[] = {"starts", "ends", "axes", "steps"};
@@ -42,7 +43,8 @@ brolly_status_t brolly_lower_range(brolly_lowering_t* lowering) {
   brolly_value_t** inputs = lowering->inputs;
   // It concerns only 16-bit floats.
   (void)brolly_int_attribute(lowering, "stash_type", 1);
-  BROLLY_TRY(brolly_require_alike(lowering, BROLLY_INDICES | BROLLY_TYPES(BROLLY_TYPE_F32)));
+  BROLLY_TRY(brolly_require_alike(lowering,
+                                  BROLLY_INDICES | BROLLY_TYPES(BROLLY_TYPE_F32) | BROLLY_DOUBLES));
   return brolly_lower_same_type(
       lowering,
       (brolly_node_t){.op = BROLLY_OP_RANGE, .inputs = {inputs[0], inputs[1], inputs[2]}});
@@ -59,10 +61,10 @@ brolly_status_t brolly_lower_concat(brolly_lowering_t* lowering) {
   }
   do {
     size_t joined = 0;
-    for (size_t first = 0; first < count; first += BROLLY_MAX_NODE_INPUTS) {
+    for (size_t first = 0; first < count; first += BROLLY_CONCAT_PARTS) {
       brolly_node_t concat = {
           .op = BROLLY_OP_CONCAT, .inputs = {parts[first]}, .params.axis = axis};
-      for (size_t slot = 1; slot < BROLLY_MAX_NODE_INPUTS && first + slot < count; ++slot) {
+      for (size_t slot = 1; slot < BROLLY_CONCAT_PARTS && first + slot < count; ++slot) {
         concat.inputs[slot] = parts[first + slot];
       }
       parts[joined++] = brolly_formula_node(lowering, concat, parts[0]->type);
@@ -126,7 +128,7 @@ brolly_status_t brolly_lower_indexed(brolly_lowering_t* lowering) {
   BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_INDICES));
   BROLLY_TRY(brolly_require_type(lowering, 2, BROLLY_TYPES(lowering->inputs[0]->type)));
   brolly_node_t indexed = {
-      .op = BROLLY_OP_INDEXED,
+      .op = lowering->inputs[2] ? BROLLY_OP_SCATTER : BROLLY_OP_INDEXED,
       .inputs = {[1] = lowering->inputs[1], lowering->inputs[2]},
       .params.indexed = {
           brolly_int_attribute(lowering, lowering->variant ? "batch_dims" : "axis", 0),
@@ -144,9 +146,32 @@ brolly_status_t brolly_lower_flatten(brolly_lowering_t* lowering) {
   return brolly_lower_same_type(lowering, reshape);
 }
 
-// Without the training_mode input, nothing is dropped.
+// Outside training nothing is dropped. Older versions do not say what the mask then holds.
 brolly_status_t brolly_lower_dropout(brolly_lowering_t* lowering) {
+  const brolly_value_t* mode = lowering->inputs[2];
+  uint8_t trains = mode != NULL;
+  if (mode && mode->is_constant && mode->constant.bytes == 1) {
+    BROLLY_TRY(brolly_constant_read(mode, 0, 1, &trains));
+  }
+  if (trains) return BROLLY_DECLINE("training_mode is supported only as a constant false");
+  if (lowering->node->since_version >= 12) {
+    brolly_value_t* kept = brolly_formula_scalar(lowering, BROLLY_TYPE_BOOL, 1);
+    lowering->outputs[1] = OPERATOR_OF("Expand", kept, SHAPE(lowering->inputs[0]));
+  }
   (void)brolly_int_attribute(lowering, "seed", 0);
   (void)brolly_float_attribute(lowering, "ratio", 0);
   return brolly_lower_identity(lowering);
+}
+
+// Division towards zero gives the end the larger half of what is added, and of what is cut off.
+brolly_status_t brolly_lower_center_crop_pad(brolly_lowering_t* lowering) {
+  brolly_value_t* x = lowering->inputs[0];
+  brolly_value_t* axes;
+  BROLLY_TRY(brolly_require_type(lowering, 1, BROLLY_INDICES));
+  BROLLY_TRY(brolly_integer_list(lowering, "axes", 2, &axes));
+  brolly_value_t* growth = BINARY(SUB, CAST(lowering->inputs[1], BROLLY_TYPE_I64),
+                                  axes ? GATHER(SHAPE(x), axes, 0) : SHAPE(x));
+  brolly_value_t* before = BINARY(DIV, growth, INTEGER(2));
+  return brolly_result(
+      lowering, OPERATOR_OF("Pad", x, CONCAT(before, BINARY(SUB, growth, before)), NULL, axes));
 }

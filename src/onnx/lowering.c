@@ -55,10 +55,18 @@ brolly_status_t brolly_integer_list(brolly_lowering_t* lowering, const char* nam
 brolly_status_t brolly_require_type(const brolly_lowering_t* lowering, int slot, uint32_t types) {
   if (!lowering->inputs[slot]) return NULL;
   int32_t type = lowering->node->inputs[slot].type;
-  if (!brolly_onnx_is_nibble(type)) type = (int32_t)lowering->inputs[slot]->type;
+  if (!brolly_onnx_is_coded(type)) type = (int32_t)lowering->inputs[slot]->type;
   if (types & BROLLY_TYPES(type)) return NULL;
   return BROLLY_DECLINE("input %d ('%s') of type %s is not supported", slot,
                         lowering->node->inputs[slot].name, brolly_type_name(type));
+}
+
+brolly_status_t brolly_read_type(brolly_lowering_t* lowering, const char* name,
+                                 brolly_type_t fallback, uint32_t types, brolly_type_t* out_type) {
+  int64_t type = brolly_int_attribute(lowering, name, fallback);
+  *out_type = (brolly_type_t)type;
+  if (type >= 0 && type <= BROLLY_TYPE_BF16 && types & BROLLY_TYPES(type)) return NULL;
+  return BROLLY_DECLINE("a result of type %s is not supported", brolly_type_name((int32_t)type));
 }
 
 brolly_status_t brolly_require_alike(const brolly_lowering_t* lowering, uint32_t types) {
@@ -121,11 +129,21 @@ static brolly_status_t import_constant(brolly_graph_t* graph,
                  : NULL;
 }
 
+brolly_status_t brolly_value_like(brolly_graph_t* graph, const brolly_value_t* model,
+                                  brolly_value_t** out_value) {
+  for (; model; model = model->shapes, out_value = &(*out_value)->shapes) {
+    BROLLY_TRY(brolly_constant_alias(graph, model, out_value));
+    (*out_value)->is_constant = model->is_constant;
+    (*out_value)->is_input = !model->is_constant;
+  }
+  return NULL;
+}
+
 brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_value_t* description,
                                     brolly_value_t** out_value) {
   *out_value = NULL;
   const char* name = description->name ? description->name : "";
-  bool is_packed = description->is_constant && brolly_onnx_is_nibble(description->type);
+  bool is_packed = description->is_constant && brolly_onnx_is_coded(description->type);
   brolly_type_t type = is_packed ? BROLLY_TYPE_U8 : (brolly_type_t)description->type;
   if (brolly_type_size(type) == 0) {
     return BROLLY_DECLINE("'%s' is of type %s, which is not supported", name,
@@ -140,5 +158,7 @@ brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_val
   value->shape = brolly_described_shape(description);
   value->name = brolly_arena_copy_string(&graph->arena, name);
   if (!value->name) return brolly_out_of_host_memory();
+  if (description->is_sequence)
+    return brolly_graph_add_value(graph, BROLLY_TYPE_I64, &value->shapes);
   return description->is_constant ? import_constant(graph, description, value) : NULL;
 }

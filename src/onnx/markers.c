@@ -1,10 +1,8 @@
-// Operators that mark positions: OneHot and EyeLike.
+// Operators that mark positions: OneHot, EyeLike and Hardmax.
 #include <inttypes.h>
 
 #include "src/graph/constant.h"
-#include "src/onnx/formula.h"
-
-#define INTEGER(number) brolly_formula_scalar(lowering, BROLLY_TYPE_I64, number)
+#include "src/onnx/vectors.h"
 
 static brolly_status_t reshape(brolly_lowering_t* lowering, brolly_reshape_mode_t mode,
                                const int64_t* list, size_t count, brolly_value_t** value) {
@@ -27,14 +25,10 @@ brolly_status_t brolly_lower_one_hot(brolly_lowering_t* lowering) {
   if (rank == BROLLY_MAX_RANK) return BROLLY_DECLINE("a rank above %d is not supported", rank);
   if (axis >= 0) axis -= rank + 1;
 
-  int64_t column[BROLLY_MAX_RANK];
-  for (int at = 0; at < BROLLY_MAX_RANK; ++at) column[at] = at ? 1 : -1;
   brolly_value_t* depth = CAST(inputs[DEPTH], BROLLY_TYPE_I64);
   BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_ZERO_IS_ZERO, NULL, 0, &depth));
-  brolly_node_t range = {.op = BROLLY_OP_RANGE, .inputs = {INTEGER(0), depth, INTEGER(1)}};
-  brolly_value_t* classes = brolly_formula_node(lowering, range, BROLLY_TYPE_I64);
+  brolly_value_t* classes = COUNT_ALONG(depth, axis);
   brolly_value_t* indices = CAST(inputs[INDICES], BROLLY_TYPE_I64);
-  BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_ZERO_IS_ZERO, column, (size_t)-axis, &classes));
   BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_UNSQUEEZE, &axis, 1, &indices));
   brolly_value_t* is_hot = BINARY(OR, BINARY(EQUAL, indices, classes),
                                   BINARY(EQUAL, BINARY(ADD, indices, depth), classes));
@@ -47,7 +41,8 @@ brolly_status_t brolly_lower_eye_like(brolly_lowering_t* lowering) {
   int64_t type = brolly_int_attribute(lowering, "dtype", lowering->inputs[0]->type);
   int64_t diagonal = brolly_int_attribute(lowering, "k", 0);
   if (type < 0 || type > BROLLY_TYPE_BF16 ||
-      !((BROLLY_NUMBERS | BROLLY_TYPES(BROLLY_TYPE_BOOL)) & BROLLY_TYPES(type))) {
+      !((BROLLY_NUMBERS | BROLLY_WIDE_TYPES | BROLLY_TYPES(BROLLY_TYPE_BOOL)) &
+        BROLLY_TYPES(type))) {
     return BROLLY_DECLINE("a result of type %s is not supported", brolly_type_name((int32_t)type));
   }
   BROLLY_TRY(brolly_lower_shape(lowering));
@@ -63,4 +58,29 @@ brolly_status_t brolly_lower_eye_like(brolly_lowering_t* lowering) {
     cut.inputs[0] = brolly_formula_node(lowering, cut, BROLLY_TYPE_BOOL);
   }
   return brolly_result(lowering, CAST(cut.inputs[0], (brolly_type_t)type));
+}
+
+brolly_status_t brolly_lower_hardmax(brolly_lowering_t* lowering) {
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+  brolly_value_t* x = lowering->inputs[0];
+  bool joins_axes = lowering->node->since_version < 13;
+  int64_t axis = brolly_int_attribute(lowering, "axis", joins_axes ? 1 : -1);
+  brolly_value_t* rows = x;
+  if (joins_axes) {
+    BROLLY_TRY(reshape(lowering, BROLLY_RESHAPE_FLATTEN, &axis, 1, &rows));
+    axis = -1;
+  }
+  int rank = x->shape.rank;
+  if (axis >= 0 && rank < 0) return BROLLY_DECLINE("axis >= 0 needs an input of known rank");
+  if (axis < -BROLLY_MAX_RANK || (axis >= 0 && axis >= rank)) {
+    return BROLLY_MALFORMED("axis %" PRId64 " is out of range", axis);
+  }
+  if (axis >= 0) axis -= rank;
+
+  brolly_value_t* places =
+      COUNT_ALONG(DIMS(rows, axis, axis == -1 ? BROLLY_MAX_RANK : axis + 1), axis);
+  brolly_value_t* peaks = brolly_formula_along(lowering, "ArgMax", axis, &rows, 1);
+  brolly_value_t* y = CAST(BINARY(EQUAL, peaks, places), x->type);
+  if (joins_axes) y = RESHAPE(y, SHAPE(x));
+  return brolly_result(lowering, y);
 }

@@ -1,12 +1,15 @@
 // Pools, and the norm across neighbouring channels, which is one.
 #include <inttypes.h>
 
+#include "kernels/reduce/args.h"
 #include "src/onnx/images.h"
 
 static brolly_status_t read_pool(brolly_lowering_t* lowering, brolly_pooling_t pooling,
                                  brolly_node_t* out_pool) {
-  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
-  *out_pool = (brolly_node_t){.op = BROLLY_OP_POOL, .params.pool.pooling = pooling};
+  BROLLY_TRY(brolly_require_type(lowering, 0,
+                                 BROLLY_FLOATS | (pooling == BROLLY_POOL_MAX ? BROLLY_BYTES : 0)));
+  *out_pool = (brolly_node_t){.op = BROLLY_OP_POOL,
+                              .params.pool = {.pooling = pooling, .channels_are_first = true}};
   const brolly_onnx_attribute_t* kernel =
       brolly_attribute(lowering, "kernel_shape", BROLLY_ONNX_ATTRIBUTE_INTS);
   if (!kernel) return BROLLY_MALFORMED("kernel_shape is missing");
@@ -16,14 +19,25 @@ static brolly_status_t read_pool(brolly_lowering_t* lowering, brolly_pooling_t p
   return NULL;
 }
 
-brolly_status_t brolly_lower_pool(brolly_lowering_t* lowering) {
-  brolly_pooling_t pooling = (brolly_pooling_t)lowering->variant;
-  if (pooling == BROLLY_POOL_MAX) {
-    // It concerns only the indices.
-    (void)brolly_int_attribute(lowering, "storage_order", 0);
-  } else if (brolly_int_attribute(lowering, "count_include_pad", 0)) {
-    pooling = BROLLY_POOL_PADDED_MEAN;
+// fp16 holds every byte.
+brolly_status_t brolly_lower_max_pool(brolly_lowering_t* lowering) {
+  brolly_node_t pool;
+  BROLLY_TRY(read_pool(lowering, BROLLY_POOL_MAX, &pool));
+  brolly_value_t* x = lowering->inputs[0];
+  pool.params.pool.is_column_major = brolly_int_attribute(lowering, "storage_order", 0) != 0;
+  pool.inputs[0] = brolly_type_is_float(x->type) ? x : CAST(x, BROLLY_TYPE_F16);
+  lowering->outputs[0] = CAST(brolly_formula_node(lowering, pool, pool.inputs[0]->type), x->type);
+  if (lowering->node->output_count > 1) {
+    pool.op = BROLLY_OP_POOL_INDICES;
+    lowering->outputs[1] = brolly_formula_node(lowering, pool, BROLLY_TYPE_I64);
   }
+  return NULL;
+}
+
+brolly_status_t brolly_lower_average_pool(brolly_lowering_t* lowering) {
+  brolly_pooling_t pooling = brolly_int_attribute(lowering, "count_include_pad", 0)
+                                 ? BROLLY_POOL_PADDED_MEAN
+                                 : BROLLY_POOL_MEAN;
   brolly_node_t pool;
   BROLLY_TRY(read_pool(lowering, pooling, &pool));
   // ONNX's own test of this counts taps beyond the padding, which ONNX Runtime does not.
@@ -35,20 +49,17 @@ brolly_status_t brolly_lower_pool(brolly_lowering_t* lowering) {
           "dilations with both ceil_mode and count_include_pad are not supported");
     }
   }
-  return brolly_lower_on_image(lowering, pool, stencil->rank);
+  return brolly_lower_same_type(lowering, pool);
 }
 
 brolly_status_t brolly_lower_lp_pool(brolly_lowering_t* lowering) {
   brolly_node_t pool;
   BROLLY_TRY(read_pool(lowering, BROLLY_POOL_SUM, &pool));
-  int axes = pool.params.pool.stencil.rank;
   float power = (float)brolly_int_attribute(lowering, "p", 2);
   brolly_value_t* x = lowering->inputs[0];
-  brolly_value_t* image = brolly_formula_channels_last(lowering, x, axes);
-  pool.inputs[0] = BINARY(POW, UNARY(ABS, CAST(image, BROLLY_TYPE_F32)), NUMBER(power));
-  image = brolly_formula_node(lowering, pool, BROLLY_TYPE_F32);
-  image = CAST(BINARY(POW, image, NUMBER(1 / power)), x->type);
-  return brolly_result(lowering, brolly_formula_channels_first(lowering, image, axes));
+  pool.inputs[0] = BINARY(POW, UNARY(ABS, CAST(x, BROLLY_TYPE_F32)), NUMBER(power));
+  brolly_value_t* sums = brolly_formula_node(lowering, pool, BROLLY_TYPE_F32);
+  return brolly_result(lowering, CAST(BINARY(POW, sums, NUMBER(1 / power)), x->type));
 }
 
 // A reduction serves either layout. The variant says whether it is the maximum.
@@ -63,6 +74,18 @@ brolly_status_t brolly_lower_global_pool(brolly_lowering_t* lowering) {
                         lowering->variant ? BROLLY_REDUCE_VALUE : BROLLY_REDUCE_MEAN,
                         .keep_dims = true}};
   return brolly_lower_same_type(lowering, reduce);
+}
+
+brolly_status_t brolly_lower_global_lp_pool(brolly_lowering_t* lowering) {
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+  BROLLY_TRY(brolly_require_rank(lowering, 3));
+  static const int64_t axes[] = {2, 3, 4, 5, 6, 7};
+  float power = (float)brolly_int_attribute(lowering, "p", 2);
+  brolly_value_t* x = lowering->inputs[0];
+  brolly_value_t* powers = BINARY(POW, UNARY(ABS, CAST(x, BROLLY_TYPE_F32)), NUMBER(power));
+  brolly_value_t* sums =
+      OPERATOR_OF("ReduceSum", powers, brolly_formula_integers(lowering, axes, x->shape.rank - 2));
+  return brolly_result(lowering, CAST(BINARY(POW, sums, NUMBER(1 / power)), x->type));
 }
 
 // To the pool, the channels are the image's one axis and the pixels are its channels.

@@ -23,6 +23,26 @@ static brolly_status_t read_sampling(brolly_lowering_t* lowering, brolly_samplin
   return NULL;
 }
 
+// Bytes are resized as floats. Like ONNX Runtime, a plain linear blend is cut towards zero and any
+// other is rounded.
+static brolly_status_t lower_by_type(brolly_lowering_t* lowering, brolly_node_t resize) {
+  brolly_type_t type = lowering->inputs[0]->type;
+  if (brolly_type_is_float(type)) return brolly_lower_same_type(lowering, resize);
+  const brolly_resize_params_t* params = &resize.params.resize;
+  bool blends = params->sampling >= BROLLY_SAMPLE_LINEAR;
+  resize.inputs[0] = CAST(lowering->inputs[0], blends ? BROLLY_TYPE_F32 : BROLLY_TYPE_F16);
+  brolly_value_t* y = brolly_formula_node(lowering, resize, resize.inputs[0]->type);
+  if (params->sampling == BROLLY_SAMPLE_LINEAR && !params->antialiases) {
+    // A blend of equal bytes may fall a rounding short of them.
+    y = BINARY(MUL, y, brolly_formula_scalar(lowering, BROLLY_TYPE_F32, 1.0f + 0x1p-20f));
+  } else if (blends) {
+    float lowest = type == BROLLY_TYPE_I8 ? INT8_MIN : 0;
+    y = BINARY(MAX, UNARY(ROUND, y), brolly_formula_scalar(lowering, BROLLY_TYPE_F32, lowest));
+    y = BINARY(MIN, y, brolly_formula_scalar(lowering, BROLLY_TYPE_F32, lowest + UINT8_MAX));
+  }
+  return brolly_result(lowering, CAST(y, type));
+}
+
 // Upsample, and Resize before version 11.
 static brolly_status_t lower_by_scales(brolly_lowering_t* lowering, brolly_node_t resize) {
   brolly_resize_params_t* params = &resize.params.resize;
@@ -39,7 +59,7 @@ static brolly_status_t lower_by_scales(brolly_lowering_t* lowering, brolly_node_
                                       scales, &data));
     memcpy(data, list->floats, list->count * sizeof(float));
   }
-  return brolly_lower_same_type(lowering, resize);
+  return lower_by_type(lowering, resize);
 }
 
 static brolly_status_t read_axes(brolly_lowering_t* lowering, brolly_resize_params_t* params) {
@@ -61,7 +81,7 @@ brolly_status_t brolly_lower_resize(brolly_lowering_t* lowering) {
       "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"};
   static const char* const policies[] = {"stretch", "not_larger", "not_smaller"};
-  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS));
+  BROLLY_TRY(brolly_require_type(lowering, 0, BROLLY_FLOATS | BROLLY_BYTES));
   brolly_node_t resize = {.op = BROLLY_OP_RESIZE};
   brolly_resize_params_t* params = &resize.params.resize;
   params->cubic_coefficient = brolly_float_attribute(lowering, "cubic_coeff_a", -0.75f);
@@ -86,7 +106,7 @@ brolly_status_t brolly_lower_resize(brolly_lowering_t* lowering) {
   BROLLY_TRY(brolly_require_type(lowering, BROLLY_RESIZE_SIZES, BROLLY_INDICES));
   resize.inputs[BROLLY_RESIZE_SCALES] = lowering->inputs[BROLLY_RESIZE_SCALES];
   resize.inputs[BROLLY_RESIZE_SIZES] = lowering->inputs[BROLLY_RESIZE_SIZES];
-  return brolly_lower_same_type(lowering, resize);
+  return lower_by_type(lowering, resize);
 }
 
 // The variant says whether the channels turn into pixels.
@@ -98,7 +118,8 @@ brolly_status_t brolly_lower_blocks(brolly_lowering_t* lowering) {
   }
   int order;
   BROLLY_TRY(CHOOSE("mode", orders, &order));
-  brolly_node_t blocks = {.op = BROLLY_OP_BLOCKS,
-                          .params.blocks = {(int32_t)side, lowering->variant, order}};
-  return brolly_lower_on_image(lowering, blocks, 2);
+  brolly_node_t blocks = {
+      .op = BROLLY_OP_BLOCKS,
+      .params.blocks = {(int32_t)side, lowering->variant, order, .channels_are_first = true}};
+  return brolly_lower_same_type(lowering, blocks);
 }

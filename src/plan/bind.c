@@ -29,35 +29,34 @@ static brolly_status_t set_shape(brolly_tensor_t* tensor, const brolly_run_input
                       BROLLY_SHAPE_TEXT(&tensor->shape));
 }
 
-static brolly_status_t reserve(brolly_state_t* state, brolly_staged_input_t* staged,
-                               brolly_memory_kind_t kind, int64_t bytes) {
-  if (staged->memory && staged->kind == kind && bytes <= staged->block.capacity) return NULL;
-  brolly_device_t* device = state->program->device;
-  if (staged->memory) BROLLY_TRY(brolly_state_settle(state));
-  brolly_direct_pool_free(device, staged->kind, staged->memory);
-  if (!staged->memory) staged->block.capacity = 0;
-  staged->memory = NULL;
-  staged->kind = kind;
-  brolly_block_grow(&staged->block, kind == BROLLY_MEMORY_SHARED ? MAX_MAPPED_BYTES : bytes);
-  return brolly_direct_pool_allocate(device, kind, (size_t)staged->block.capacity, &staged->memory);
+// Device memory until the end of the run.
+static brolly_status_t reserve(brolly_state_t* state, brolly_staged_t* staged, int64_t bytes,
+                               void** out_address) {
+  BROLLY_TRY(brolly_state_hold(state, &staged->held, bytes, state->program->step_count));
+  *out_address = staged->held.lease.memory;
+  return NULL;
 }
 
 static brolly_status_t stage(brolly_state_t* state, size_t index, const brolly_usage_info_t* usage,
                              void** out_address) {
   const brolly_tensor_t* tensor = &state->tensors[usage->value->index];
   const void* source = state->request->inputs[index].data;
-  brolly_staged_input_t* staged = &state->staged_inputs[index];
+  brolly_staged_t* staged = &state->staged[index];
   int64_t bytes = brolly_tensor_bytes(tensor);
   bool mapped = !brolly_type_is_float(tensor->type) && bytes <= MAX_MAPPED_BYTES &&
                 usage->device_readers <= MAX_MAPPED_READERS;
-  BROLLY_TRY(reserve(state, staged, mapped ? BROLLY_MEMORY_SHARED : BROLLY_MEMORY_DEVICE, bytes));
-  *out_address = staged->memory;
   if (!mapped) {
-    return brolly_direct_copy(state->request->queue, BROLLY_HOST_TO_DEVICE, staged->memory, source,
+    BROLLY_TRY(reserve(state, staged, bytes, out_address));
+    return brolly_direct_copy(state->request->queue, BROLLY_HOST_TO_DEVICE, *out_address, source,
                               (size_t)bytes);
   }
+  if (!staged->mapped) {
+    BROLLY_TRY(brolly_direct_pool_allocate(state->program->device, BROLLY_MEMORY_SHARED,
+                                           MAX_MAPPED_BYTES, &staged->mapped));
+  }
+  *out_address = staged->mapped;
   state->reads_host_memory = true;
-  if (bytes) memcpy(staged->memory, source, (size_t)bytes);
+  if (bytes) memcpy(staged->mapped, source, (size_t)bytes);
   return NULL;
 }
 
@@ -70,6 +69,8 @@ static brolly_status_t bind_input(brolly_state_t* state, size_t index) {
     BROLLY_TRY(set_shape(tensor, input));
     brolly_state_shape_changed(state, value);
   }
+  // Only the body of a loop has such inputs.
+  if (value->on_host) brolly_state_host_value_changed(state, value);
   void* address = (void*)input->data;
   if (input->on_host && program->target.kind != BROLLY_TARGET_CPU) {
     const brolly_usage_info_t* usage = &program->usages[value->index];
@@ -89,6 +90,7 @@ brolly_status_t brolly_state_bind_inputs(brolly_state_t* state) {
     brolly_status_t status = bind_input(state, index);
     if (status) return brolly_status_prefix(status, "input '%s'", graph->inputs[index]->name);
   }
+  brolly_state_locate_inputs(state);
   return NULL;
 }
 
@@ -101,13 +103,30 @@ brolly_status_t brolly_state_bind_outputs(brolly_state_t* state, int32_t segment
     int32_t producer = program->usages[value->index].producer;
     if (producer < steps.first || producer >= steps.end) continue;
     brolly_tensor_t* tensor = &state->tensors[value->index];
-    void* address = NULL;
     BROLLY_TRY(request->allocate_output(request->context, index, tensor->shape.dims,
-                                        (size_t)tensor->shape.rank, &address));
+                                        (size_t)tensor->shape.rank,
+                                        &state->output_addresses[index]));
+    void* address = state->output_addresses[index];
+    if (brolly_state_clobbers_input(state, value, address)) {
+      brolly_staged_t* staged = &state->staged[program->graph->input_count + index];
+      BROLLY_TRY(reserve(state, staged, brolly_tensor_bytes(tensor), &address));
+    }
     if (tensor->data == address) continue;
     tensor->data = address;
     brolly_mark(state->to_emit, producer);
     brolly_state_address_changed(state, value);
+  }
+  return NULL;
+}
+
+brolly_status_t brolly_state_deliver_outputs(brolly_state_t* state) {
+  const brolly_graph_t* graph = state->program->graph;
+  for (size_t index = 0; index < graph->output_count; ++index) {
+    const brolly_tensor_t* tensor = &state->tensors[graph->outputs[index]->index];
+    void* address = state->output_addresses[index];
+    if (tensor->data == address) continue;
+    BROLLY_TRY(brolly_direct_copy(state->request->queue, BROLLY_DEVICE_TO_DEVICE, address,
+                                  tensor->data, (size_t)brolly_tensor_bytes(tensor)));
   }
   return NULL;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "src/plan/state.h"
-#include "src/prims/simple.h"
+#include "src/prims/core/simple.h"
 #include "src/runtime/direct.h"
 
 static brolly_status_t infer_shapes(brolly_state_t* state, int32_t index) {
@@ -56,24 +56,21 @@ static brolly_status_t fetch(brolly_state_t* state, const brolly_call_t* call) {
 static brolly_status_t evaluate_on_host(brolly_state_t* state, int32_t index) {
   const brolly_primitive_t* primitive = state->program->steps[index].primitive;
   const brolly_call_t* call = &state->steps[index].call;
+  if (call->node->op == BROLLY_OP_LOOP) return brolly_state_run_loop(state, index);
   if (primitive->view && primitive->view(call, false)) return NULL;
   BROLLY_TRY(reserve_result(&state->steps[index]));
   if (call->outputs[0]->count == 0) return NULL;
   if (call->node->op == BROLLY_OP_FETCH) return fetch(state, call);
+  if (call->node->op == BROLLY_OP_DRAW) {
+    *(int64_t*)call->outputs[0]->data =
+        __atomic_fetch_add(call->node->params.draws, 1, __ATOMIC_RELAXED);
+    return NULL;
+  }
   state->emitted.count = 0;
   brolly_emitter_t emitter = {.target = &brolly_host_target, .list = &state->emitted};
   BROLLY_TRY(primitive->emit(&emitter, call));
   brolly_run_on_host(&state->emitted);
   return NULL;
-}
-
-static void value_changed(brolly_state_t* state, const brolly_value_t* value) {
-  const brolly_usage_info_t* usage = &state->program->usages[value->index];
-  for (int32_t index = 0; index < usage->reader_count; ++index) {
-    brolly_reader_t reader = usage->readers[index];
-    brolly_mark(state->to_infer, reader.step);
-    if (reader.role != BROLLY_ROLE_HOST_SIZE) brolly_mark(state->to_emit, reader.step);
-  }
 }
 
 // Skipped steps lose their marks, so on a change of sides all the If's steps start afresh.
@@ -101,7 +98,7 @@ brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment) {
     if (status) return brolly_status_prefix(status, "%s", step->node->name);
     if (!step->on_host) continue;
     BROLLY_TRY(brolly_state_take_fault(state, &state->host_fault));
-    value_changed(state, step->node->outputs[0]);
+    brolly_state_host_value_changed(state, step->node->outputs[0]);
     if (step->decides != BROLLY_NONE) take_branch(state, index);
   }
   return NULL;

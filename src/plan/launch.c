@@ -1,11 +1,9 @@
 // The second pass of a run: gives tensors their addresses, brings the launch list up to date, and
 // sends it to the queue.
-#include <inttypes.h>
 #include <string.h>
 
 #include "src/base/trace.h"
 #include "src/plan/state.h"
-#include "src/runtime/direct.h"
 
 typedef struct pass_t {
   brolly_state_t* state;
@@ -16,27 +14,46 @@ typedef struct pass_t {
 } pass_t;
 
 static void fit(pass_t* pass, brolly_block_t* block, int64_t bytes) {
+  block->bytes = bytes;
   if (bytes <= block->capacity) return;
   brolly_block_grow(block, bytes);
   pass->outgrown = true;
 }
 
+// In the arena that the segment had last, which it will most likely get again.
 static void* address_of(const pass_t* pass, const brolly_block_t* block) {
-  return brolly_offset(pass->segment->arena ? pass->segment->arena : BROLLY_PLACEHOLDER,
-                       block->offset);
+  void* arena = pass->segment->arena.memory;
+  return brolly_offset(arena ? arena : BROLLY_PLACEHOLDER, block->offset);
 }
 
-// Returns whether the step has anything to compute.
-static bool place_outputs(pass_t* pass, int32_t index) {
+// Other segments and models use the arena in between, so a value that a later segment reads gets
+// memory of its own.
+static brolly_status_t give_memory(pass_t* pass, const brolly_value_t* value) {
+  brolly_state_t* state = pass->state;
+  brolly_tensor_t* tensor = &state->tensors[value->index];
+  int32_t last_step = state->program->usages[value->index].last_step;
+  if (last_step < pass->steps.end) {
+    fit(pass, &state->value_blocks[value->index], brolly_tensor_bytes(tensor));
+    tensor->data = address_of(pass, &state->value_blocks[value->index]);
+    return NULL;
+  }
+  brolly_held_t* held = &state->carried[value->index];
+  held->result = value;
+  BROLLY_TRY(brolly_state_hold(state, held, brolly_tensor_bytes(tensor), last_step));
+  tensor->data = held->lease.memory;
+  return NULL;
+}
+
+// Sets `computes` if the step has anything to compute.
+static brolly_status_t place_outputs(pass_t* pass, int32_t index, bool* computes) {
   brolly_state_t* state = pass->state;
   const brolly_primitive_t* primitive = state->program->steps[index].primitive;
   const brolly_call_t* call = &state->steps[index].call;
-  bool computes = false;
   for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && call->outputs[slot]; ++slot) {
     const brolly_value_t* value = call->node->outputs[slot];
     brolly_tensor_t* tensor = call->outputs[slot];
     if (value->is_output) {
-      computes |= tensor->count > 0;
+      *computes |= tensor->count > 0;
       continue;
     }
     const void* data_before = tensor->data;
@@ -44,9 +61,8 @@ static bool place_outputs(pass_t* pass, int32_t index) {
     tensor->layout = (brolly_layout_t){0};
     bool may_be_strided = state->program->usages[value->index].may_be_strided;
     if (!primitive->view || !primitive->view(call, may_be_strided)) {
-      fit(pass, &state->value_blocks[value->index], brolly_tensor_bytes(tensor));
-      tensor->data = address_of(pass, &state->value_blocks[value->index]);
-      computes |= tensor->count > 0;
+      BROLLY_TRY(give_memory(pass, value));
+      *computes |= tensor->count > 0;
       if (slot == 0 && may_be_strided && primitive->arrange) primitive->arrange(call);
     }
     if (tensor->data != data_before ||
@@ -54,7 +70,7 @@ static bool place_outputs(pass_t* pass, int32_t index) {
       brolly_state_address_changed(state, value);
     }
   }
-  return computes;
+  return NULL;
 }
 
 static void start_appending(pass_t* pass, int32_t from_step, size_t from_launch) {
@@ -100,7 +116,15 @@ static brolly_status_t emit_step(pass_t* pass, int32_t index) {
   brolly_state_t* state = pass->state;
   state->emitted.count = 0;
   const brolly_step_t* step = &state->program->steps[index];
-  if (!step->is_only_shaped && !brolly_state_skips(state, step) && place_outputs(pass, index)) {
+  state->scratch_blocks[index].bytes = 0;
+  for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
+    state->value_blocks[step->node->outputs[slot]->index].bytes = 0;
+  }
+  bool computes = false;
+  if (!step->is_only_shaped && !brolly_state_skips(state, step)) {
+    BROLLY_TRY(place_outputs(pass, index, &computes));
+  }
+  if (computes) {
     brolly_emitter_t emitter = {.target = &state->program->target,
                                 .list = &state->emitted,
                                 .counters = state->counters,
@@ -123,39 +147,19 @@ static brolly_status_t emit_marked_steps(pass_t* pass) {
   return NULL;
 }
 
-static brolly_status_t replan(pass_t* pass) {
-  brolly_state_t* state = pass->state;
-  brolly_segment_state_t* segment = pass->segment;
-  brolly_device_t* device = state->program->device;
-  int64_t bytes =
-      brolly_plan_memory(state->program, pass->steps, state->value_blocks, state->scratch_blocks);
-  if (bytes == BROLLY_NONE) {
-    return brolly_error(BROLLY_OUT_OF_MEMORY, "out of memory: the activations are too large");
-  }
-  if (bytes <= segment->arena_bytes) return NULL;
-  if (segment->arena) BROLLY_TRY(brolly_state_settle(state));
-  brolly_direct_free(device, BROLLY_MEMORY_DEVICE, segment->arena);
-  segment->arena = NULL;
-  segment->arena_bytes = 0;
-  BROLLY_TRY(brolly_status_prefix(
-      brolly_direct_allocate(device, BROLLY_MEMORY_DEVICE, (size_t)bytes, &segment->arena),
-      "allocating %" PRId64 " MiB of activations (a shorter input or smaller batch needs less)",
-      bytes >> 20));
-  segment->arena_bytes = bytes;
-  return NULL;
-}
-
-brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
+static brolly_status_t launch(brolly_state_t* state, int32_t segment) {
   pass_t pass = {state, state->program->segments[segment], &state->segments[segment]};
   state->changed_count = 0;
   if (!pass.segment->list_is_valid) start_appending(&pass, pass.steps.first, 0);
   BROLLY_TRY(emit_marked_steps(&pass));
-  while (pass.outgrown) {
-    BROLLY_TRY(replan(&pass));
+  do {
+    bool moved;
+    BROLLY_TRY(brolly_state_lease_arena(state, segment, pass.outgrown, &moved));
+    if (!moved) break;
     pass.outgrown = false;
     start_appending(&pass, pass.steps.first, 0);
     BROLLY_TRY(emit_marked_steps(&pass));
-  }
+  } while (pass.outgrown);
   pass.segment->list_is_valid = true;
   if (brolly_is_tracing()) {
     if (pass.appending) brolly_state_trace_memory(state, segment);
@@ -167,4 +171,11 @@ brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
   return brolly_replay_run(pass.segment->replay, state->request->queue, list->launches, list->count,
                            changes_are_listed ? state->changed : NULL,
                            changes_are_listed ? state->changed_count : 0);
+}
+
+brolly_status_t brolly_state_launch(brolly_state_t* state, int32_t segment) {
+  brolly_status_t status = launch(state, segment);
+  brolly_workspace_end_lease(state->program->workspace, &state->segments[segment].arena);
+  brolly_state_let_go(state, state->program->segments[segment].end);
+  return status;
 }

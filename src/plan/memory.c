@@ -16,11 +16,15 @@ typedef struct heap_t {
   int64_t end;
 } heap_t;
 
+static int64_t aligned(int64_t bytes) {
+  return brolly_ceil_div(bytes, BROLLY_ALIGNMENT) * BROLLY_ALIGNMENT;
+}
+
 void brolly_block_grow(brolly_block_t* block, int64_t bytes) {
   int64_t capacity = block->capacity ? brolly_max(bytes + brolly_min(block->capacity, MAX_HEADROOM),
                                                   GROWN_CAPACITY)
                                      : brolly_max(bytes, FIRST_CAPACITY);
-  block->capacity = brolly_ceil_div(capacity, BROLLY_ALIGNMENT) * BROLLY_ALIGNMENT;
+  block->capacity = aligned(capacity);
 }
 
 static void remove_gap(heap_t* heap, int index) {
@@ -85,4 +89,43 @@ int64_t brolly_plan_memory(const brolly_program_t* program, brolly_segment_t seg
     }
   }
   return heap.end > MAX_ARENA_BYTES ? BROLLY_NONE : heap.end;
+}
+
+int64_t brolly_needed_memory(const brolly_program_t* program, brolly_segment_t segment,
+                             const brolly_block_t* values, const brolly_block_t* scratch) {
+  int64_t live = 0;
+  int64_t most = 0;
+  for (int32_t index = segment.first; index < segment.end; ++index) {
+    const brolly_step_t* step = &program->steps[index];
+    for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
+      live += values[step->node->outputs[slot]->index].bytes;
+    }
+    most = brolly_max(most, live + scratch[index].bytes);
+    for (int32_t value = step->first_to_expire; value != BROLLY_NONE;
+         value = program->usages[value].next_to_expire) {
+      live -= values[value].bytes;
+    }
+  }
+  return most;
+}
+
+static bool shrink(brolly_block_t* block, bool leaves_room) {
+  int64_t wanted = block->bytes + (leaves_room ? block->bytes / 8 : 0);
+  int64_t capacity = wanted ? aligned(brolly_max(wanted, FIRST_CAPACITY)) : 0;
+  if (capacity >= block->capacity) return false;
+  block->capacity = capacity;
+  return true;
+}
+
+bool brolly_shrink_blocks(const brolly_program_t* program, brolly_segment_t segment,
+                          brolly_block_t* values, brolly_block_t* scratch, bool leaves_room) {
+  bool shrunk = false;
+  for (int32_t index = segment.first; index < segment.end; ++index) {
+    const brolly_node_t* node = program->steps[index].node;
+    for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && node->outputs[slot]; ++slot) {
+      shrunk |= shrink(&values[node->outputs[slot]->index], leaves_room);
+    }
+    shrunk |= shrink(&scratch[index], leaves_room);
+  }
+  return shrunk;
 }

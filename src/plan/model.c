@@ -6,10 +6,9 @@
 #include "src/base/counters.h"
 #include "src/base/thread.h"
 #include "src/base/trace.h"
-#include "src/plan/placement.h"
 #include "src/plan/state.h"
+#include "src/prims/core/modules.h"
 #include "src/runtime/direct.h"
-#include "src/runtime/engine_kernels.h"
 
 // Beyond this many detached runs on one queue, a further run that needs a state waits for one.
 #define MAX_DETACHED_RUNS 4
@@ -19,6 +18,7 @@ struct brolly_run_t {
   brolly_model_t* model;
   brolly_run_t* next;     // in the pool
   brolly_queue_t* queue;  // of the latest run; only compared once that has been detached
+  uint64_t mark;          // the workspace's, once the latest run was submitted
   // Reaches `detachments` when the latest detached run has ended.
   brolly_semaphore_t* ended;
   uint64_t detachments;
@@ -31,24 +31,18 @@ struct brolly_model_t {
   brolly_run_t* pool;  // the most recently used first
 };
 
-static brolly_status_t describe_target(brolly_device_t* device, brolly_target_t* out_target) {
-  static const brolly_target_kind_t kinds[] = {[BROLLY_BACKEND_CPU] = BROLLY_TARGET_CPU,
-                                               [BROLLY_BACKEND_CUDA] = BROLLY_TARGET_NVIDIA,
-                                               [BROLLY_BACKEND_HIP] = BROLLY_TARGET_AMD};
-  const brolly_device_info_t* info = brolly_device_info(device);
-  *out_target = (brolly_target_t){.kind = kinds[info->backend],
-                                  .architecture = brolly_architecture_number(info),
-                                  .processors = (int32_t)info->processors,
-                                  .wave_size = (int32_t)info->wave_size,
-                                  .max_shared_bytes = (int32_t)info->max_shared_bytes};
-  uint64_t start = brolly_now();
-  BROLLY_TRY(brolly_engine_kernels(device, &out_target->functions));
-  brolly_trace((brolly_trace_event_t){"load", "load kernels", .start = start, .end = brolly_now()});
+static brolly_status_t join_workspace(brolly_program_t* program, brolly_workspace_t* workspace) {
+  if (!workspace) {
+    return brolly_workspace_create(&(brolly_workspace_desc_t){program->device},
+                                   &program->workspace);
+  }
+  brolly_workspace_retain(workspace);
+  program->workspace = workspace;
   return NULL;
 }
 
 brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* device,
-                                    brolly_model_t** out_model) {
+                                    brolly_workspace_t* workspace, brolly_model_t** out_model) {
   *out_model = NULL;
   brolly_model_t* model = calloc(1, sizeof(*model));
   if (!model) {
@@ -56,13 +50,15 @@ brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* devi
     return brolly_out_of_host_memory();
   }
   brolly_device_retain(device);
-  model->program = (brolly_program_t){.graph = graph, .device = device};
+  model->program =
+      (brolly_program_t){.graph = graph, .device = device, .target = brolly_device_target(device)};
+  model->program.target.exact_floats =
+      brolly_workspace_precision(workspace) == BROLLY_PRECISION_EXACT;
   model->backend = brolly_device_info(device)->backend;
   brolly_status_t status = brolly_trace_start();
-  if (!status) status = describe_target(device, &model->program.target);
-  if (!status) status = brolly_place(graph);
-  if (!status) status = brolly_program_analyse(&model->program);
-  if (!status) status = brolly_program_load_weights(&model->program);
+  if (!status) status = brolly_check_images(brolly_device_info(device));
+  if (!status) status = join_workspace(&model->program, workspace);
+  if (!status) status = brolly_program_build(&model->program);
   if (status) {
     brolly_model_destroy(model);
     return status;
@@ -94,7 +90,7 @@ void brolly_model_destroy(brolly_model_t* model) {
     model->pool = run->next;
     destroy_run(run);
   }
-  brolly_direct_free(model->program.device, BROLLY_MEMORY_DEVICE, model->program.weight_memory);
+  brolly_workspace_release(model->program.workspace);
   brolly_device_release(model->program.device);
   brolly_graph_destroy(model->program.graph);
   free(model);
@@ -108,6 +104,12 @@ static bool is_free_for(const brolly_run_t* run, const brolly_queue_t* queue) {
   return run->queue == queue || run->state.fault->kind == BROLLY_FAULT_NONE;
 }
 
+// A fault must be heard first. Otherwise a state stays with its queue, as the queue's arena does.
+static int urgency(const brolly_run_t* run, const brolly_queue_t* queue) {
+  if (!run->state.in_flight && run->state.fault->kind) return 2;
+  return run->queue == queue;
+}
+
 // NULL if a new state is called for.
 static brolly_run_t* take_from_pool(brolly_model_t* model, const brolly_queue_t* queue) {
   brolly_mutex_lock(&model->mutex);
@@ -118,7 +120,7 @@ static brolly_run_t* take_from_pool(brolly_model_t* model, const brolly_queue_t*
     brolly_run_t* run = *link;
     wait_until_ended(run, 0);
     if (is_free_for(run, queue)) {
-      if (!chosen || (!run->state.in_flight && run->state.fault->kind)) chosen = link;
+      if (!chosen || urgency(run, queue) > urgency(*chosen, queue)) chosen = link;
     } else if (run->queue == queue) {
       oldest = link;
       ++detached;
@@ -157,22 +159,12 @@ static brolly_status_t acquire(brolly_model_t* model, brolly_queue_t* queue,
   return NULL;
 }
 
-static brolly_status_t issue(brolly_state_t* state) {
-  const brolly_program_t* program = state->program;
+static brolly_status_t issue(brolly_state_t* state, const brolly_run_request_t* request) {
   if (!state->in_flight) {
     brolly_status_t earlier = brolly_state_take_fault(state, state->fault);
     if (earlier) return brolly_status_prefix(earlier, "an earlier run on this stream failed");
   }
-  BROLLY_TRY(brolly_state_bind_inputs(state));
-  for (int32_t index = 0; index < program->fetch_count; ++index) {
-    brolly_mark(state->to_infer, program->fetches[index]);
-  }
-  for (int32_t segment = 0; segment < program->segment_count; ++segment) {
-    BROLLY_TRY(brolly_state_infer(state, segment));
-    BROLLY_TRY(brolly_state_bind_outputs(state, segment));
-    BROLLY_TRY(brolly_state_launch(state, segment));
-  }
-  return NULL;
+  return brolly_state_issue(state, request);
 }
 
 brolly_status_t brolly_model_submit(brolly_model_t* model, const brolly_run_request_t* request,
@@ -181,8 +173,8 @@ brolly_status_t brolly_model_submit(brolly_model_t* model, const brolly_run_requ
   brolly_run_t* run;
   BROLLY_TRY(acquire(model, request->queue, &run));
   run->queue = request->queue;
-  run->state.request = request;
-  brolly_status_t status = issue(&run->state);
+  brolly_status_t status = issue(&run->state, request);
+  run->mark = brolly_workspace_mark(model->program.workspace);
   if (status) {
     brolly_status_free(brolly_direct_finish(request->queue));
     brolly_state_invalidate(&run->state);
@@ -194,8 +186,14 @@ brolly_status_t brolly_model_submit(brolly_model_t* model, const brolly_run_requ
   return NULL;
 }
 
+static void tell_workspace(const brolly_run_t* run) {
+  brolly_timepoint_t end = {run->state.in_flight ? run->ended : NULL, run->detachments};
+  brolly_workspace_note_end(run->model->program.workspace, run->queue, run->mark, end);
+}
+
 brolly_status_t brolly_run_finish(brolly_run_t* run) {
   run->state.in_flight = false;
+  tell_workspace(run);
   brolly_status_t status = brolly_state_take_fault(&run->state, run->state.fault);
   return_to_pool(run);
   return status;
@@ -213,5 +211,6 @@ void brolly_run_detach(brolly_run_t* run) {
   }
   run->state.in_flight = !status;
   if (status) brolly_status_free(brolly_status_join(status, brolly_direct_finish(run->queue)));
+  tell_workspace(run);
   return_to_pool(run);
 }

@@ -8,6 +8,7 @@
 
 #include "brolly/queue.h"
 #include "src/base/status.h"
+#include "src/plan/workspace.h"
 
 typedef struct brolly_graph_t brolly_graph_t;
 typedef struct brolly_model_t brolly_model_t;
@@ -25,7 +26,7 @@ typedef struct brolly_run_input_t {
 } brolly_run_input_t;
 
 // Provides the device memory of output `index`. Called once for each output while submitting. It
-// may return the memory of an input only for a cache that attention extends in place.
+// may overlap any inputs, but no other output.
 typedef brolly_status_t (*brolly_run_allocate_t)(void* context, size_t index, const int64_t* dims,
                                                  size_t rank, void** out_data);
 
@@ -36,16 +37,17 @@ typedef struct brolly_run_request_t {
   void* context;
 } brolly_run_request_t;
 
-// Takes the graph, also on failure. Retains the device, and returns once the weights are on it.
+// Takes the graph, also on failure, and returns once the weights are on the device. Retains the
+// device and the workspace, which may be NULL for one of the model's own.
 brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* device,
-                                    brolly_model_t** out_model);
+                                    brolly_workspace_t* workspace, brolly_model_t** out_model);
 
 // Accepts NULL. Every run must have been finished or detached; waits for detached ones.
 void brolly_model_destroy(brolly_model_t* model);
 
-// Enqueues a run. Waits for the queue only if a shape depends on data in device memory. On success,
-// end the run with exactly one of the two calls below; on failure nothing is left in flight. The
-// model stays usable after any error but a lost device.
+// Enqueues a run. Waits for the queue only for a loop, or if a shape depends on data in device
+// memory. On success, end the run with exactly one of the two calls below; on failure nothing is
+// left in flight. The model stays usable after any error but a lost device.
 brolly_status_t brolly_model_submit(brolly_model_t* model, const brolly_run_request_t* request,
                                     brolly_run_t** out_run);
 

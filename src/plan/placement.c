@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "src/graph/constant.h"
-#include "src/prims/primitive.h"
+#include "src/prims/core/primitive.h"
 
 // The longest constant that counts as an operand of shape arithmetic.
 #define MAX_HOST_CONSTANT 64

@@ -1,6 +1,7 @@
 #include "src/plan/program.h"
 
 #include "src/base/checked.h"
+#include "src/plan/placement.h"
 
 static brolly_status_t allocate_arrays(brolly_program_t* program) {
   brolly_graph_t* graph = program->graph;
@@ -8,7 +9,7 @@ static brolly_status_t allocate_arrays(brolly_program_t* program) {
   size_t fetches = 0;
   BROLLY_FOR_NODES(node, graph) {
     ++steps;
-    fetches += node->op == BROLLY_OP_FETCH;
+    fetches += node->op == BROLLY_OP_FETCH || node->op == BROLLY_OP_DRAW;
   }
   program->steps = brolly_graph_allocate(graph, steps, sizeof(*program->steps));
   program->usages = brolly_graph_allocate(graph, graph->value_count, sizeof(*program->usages));
@@ -26,6 +27,7 @@ static brolly_status_t introduce(brolly_program_t* program, const brolly_value_t
       .readers = brolly_graph_allocate(program->graph, value->uses, sizeof(brolly_reader_t)),
       .producer = producer,
       .last_step = producer,
+      .last_view_step = BROLLY_NONE,
       .input_index = BROLLY_NONE,
       .may_be_strided = true,
   };
@@ -47,6 +49,7 @@ static brolly_status_t add_reader(brolly_program_t* program, int32_t index, int 
 
 static brolly_status_t add_step(brolly_program_t* program, const brolly_node_t* node) {
   int32_t index = program->step_count++;
+  if (node->op == BROLLY_OP_DRAW) program->fetches[program->fetch_count++] = index;
   if (node->op == BROLLY_OP_FETCH) {
     program->fetches[program->fetch_count++] = index;
     int32_t source =
@@ -105,7 +108,7 @@ static void find_lifetimes(brolly_program_t* program) {
     for (int slot = 0; slot < BROLLY_MAX_NODE_OUTPUTS && step->node->outputs[slot]; ++slot) {
       brolly_usage_info_t* usage = &program->usages[step->node->outputs[slot]->index];
       brolly_step_t* last = &program->steps[usage->last_step];
-      // A value that a later segment reads stays for good: that segment has other memory.
+      // A value that a later segment reads is not in the arena.
       if (last->segment != step->segment) continue;
       usage->next_to_expire = last->first_to_expire;
       last->first_to_expire = usage->value->index;
@@ -114,6 +117,7 @@ static void find_lifetimes(brolly_program_t* program) {
     int32_t view_ends = program->usages[result->index].last_step;
     for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS && step->node->inputs[slot]; ++slot) {
       brolly_usage_info_t* source = &program->usages[step->node->inputs[slot]->index];
+      source->last_view_step = (int32_t)brolly_max(source->last_view_step, view_ends);
       source->last_step = (int32_t)brolly_max(source->last_step, view_ends);
     }
   }
@@ -132,3 +136,38 @@ brolly_status_t brolly_program_analyse(brolly_program_t* program) {
   find_lifetimes(program);
   return brolly_program_find_branches(program);
 }
+
+// NOLINTBEGIN(misc-no-recursion): the importer bounds the nesting of loops.
+static brolly_status_t build_body(const brolly_program_t* program, brolly_step_t* step) {
+  brolly_graph_t* graph = step->node->params.loop->body;
+  size_t count = graph->input_count - 1;
+  brolly_body_t* body = step->body = brolly_graph_allocate(program->graph, 1, sizeof(*body));
+  const brolly_value_t** operands = brolly_graph_allocate(program->graph, count, sizeof(*operands));
+  if (!body || !operands) return brolly_out_of_host_memory();
+  *body = (brolly_body_t){{.graph = graph,
+                           .device = program->device,
+                           .workspace = program->workspace,
+                           .target = program->target},
+                          operands};
+  const brolly_node_t* fetch = step->node->inputs[BROLLY_LOOP_OPERANDS]->producer;
+  const brolly_value_t* link = fetch->inputs[0];
+  for (; count > 0; --count, link = link->producer->inputs[1]) {
+    operands[count - 1] = link->producer->inputs[0];
+    graph->inputs[count]->on_host = operands[count - 1]->on_host;
+  }
+  graph->inputs[0]->on_host = true;
+  brolly_workspace_share_weights(program->workspace);
+  return brolly_status_prefix(brolly_program_build(&body->program), "%s", step->node->name);
+}
+
+brolly_status_t brolly_program_build(brolly_program_t* program) {
+  BROLLY_TRY(brolly_place(program->graph));
+  BROLLY_TRY(brolly_program_analyse(program));
+  // A body may borrow constants that this graph holds only until it is loaded.
+  for (int32_t index = 0; index < program->step_count; ++index) {
+    brolly_step_t* step = &program->steps[index];
+    if (step->node->op == BROLLY_OP_LOOP) BROLLY_TRY(build_body(program, step));
+  }
+  return brolly_program_load_weights(program);
+}
+// NOLINTEND(misc-no-recursion)

@@ -10,6 +10,10 @@ static size_t mark_words(const brolly_program_t* program) {
   return (size_t)program->step_count / 64 + 1;
 }
 
+static size_t staged_count(const brolly_program_t* program) {
+  return program->graph->input_count + program->graph->output_count;
+}
+
 static bool allocate_arrays(brolly_state_t* state) {
   const brolly_program_t* program = state->program;
   brolly_arena_t* arena = &state->arrays;
@@ -19,9 +23,12 @@ static bool allocate_arrays(brolly_state_t* state) {
   (state->array = brolly_arena_allocate(arena, count, sizeof(*state->array)))
   return ALLOCATE(tensors, values) && ALLOCATE(value_blocks, values) && ALLOCATE(steps, steps) &&
          ALLOCATE(scratch_blocks, steps) && ALLOCATE(segments, program->segment_count) &&
-         ALLOCATE(staged_inputs, program->graph->input_count) &&
+         ALLOCATE(staged, staged_count(program)) &&
+         ALLOCATE(input_spans, program->graph->input_count) &&
+         ALLOCATE(output_addresses, program->graph->output_count) &&
          ALLOCATE(taken, program->branch_count) && ALLOCATE(to_infer, mark_words(program)) &&
-         ALLOCATE(to_emit, mark_words(program));
+         ALLOCATE(to_emit, mark_words(program)) &&
+         (program->segment_count == 1 || ALLOCATE(carried, values));
 #undef ALLOCATE
 }
 
@@ -57,8 +64,8 @@ brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_prog
     BROLLY_TRY(brolly_replay_create(program->device, &state->segments[index].replay));
   }
   size_t counter_bytes = BROLLY_EMITTER_COUNTERS * sizeof(*state->counters);
-  BROLLY_TRY(brolly_direct_allocate(program->device, BROLLY_MEMORY_DEVICE, counter_bytes,
-                                    (void**)&state->counters));
+  BROLLY_TRY(brolly_workspace_allocate(program->workspace, (int64_t)counter_bytes,
+                                       (void**)&state->counters));
   BROLLY_TRY(brolly_direct_allocate(program->device, BROLLY_MEMORY_SHARED, sizeof(*state->fault),
                                     (void**)&state->fault));
   *state->fault = (brolly_fault_t){0};
@@ -76,17 +83,16 @@ void brolly_state_release(brolly_state_t* state) {
   const brolly_program_t* program = state->program;
   for (int32_t index = 0; state->segments && index < program->segment_count; ++index) {
     brolly_replay_destroy(state->segments[index].replay);
-    brolly_direct_free(program->device, BROLLY_MEMORY_DEVICE, state->segments[index].arena);
     free(state->segments[index].list.launches);
   }
-  for (size_t index = 0; state->staged_inputs && index < program->graph->input_count; ++index) {
-    const brolly_staged_input_t* staged = &state->staged_inputs[index];
-    brolly_direct_pool_free(program->device, staged->kind, staged->memory);
+  for (size_t index = 0; state->staged && index < staged_count(program); ++index) {
+    brolly_direct_pool_free(program->device, BROLLY_MEMORY_SHARED, state->staged[index].mapped);
   }
   for (int32_t index = 0; state->steps && index < program->step_count; ++index) {
     free(state->steps[index].host_memory);
+    brolly_loop_state_destroy(state->steps[index].loop);
   }
-  brolly_direct_free(program->device, BROLLY_MEMORY_DEVICE, state->counters);
+  brolly_workspace_free(program->workspace, state->counters);
   brolly_direct_free(program->device, BROLLY_MEMORY_SHARED, state->fault);
   free(state->emitted.launches);
   brolly_arena_clear(&state->arrays);
@@ -97,6 +103,7 @@ void brolly_state_invalidate(brolly_state_t* state) {
   memset(state->to_infer, 0xff, mark_words(program) * sizeof(uint64_t));
   for (int32_t index = 0; index < program->segment_count; ++index) {
     state->segments[index].list_is_valid = false;
+    state->segments[index].arena_bytes = 0;
   }
   // A request that was too large must not weigh on the next.
   memset(state->value_blocks, 0, (size_t)program->graph->value_count * sizeof(brolly_block_t));
@@ -107,11 +114,25 @@ void brolly_state_invalidate(brolly_state_t* state) {
   }
 }
 
-brolly_status_t brolly_state_settle(brolly_state_t* state) {
-  if (!state->in_flight) return NULL;
-  BROLLY_TRY(brolly_direct_finish(state->request->queue));
-  state->in_flight = false;
-  return NULL;
+static brolly_status_t issue(brolly_state_t* state) {
+  const brolly_program_t* program = state->program;
+  BROLLY_TRY(brolly_state_bind_inputs(state));
+  for (int32_t index = 0; index < program->fetch_count; ++index) {
+    brolly_mark(state->to_infer, program->fetches[index]);
+  }
+  for (int32_t segment = 0; segment < program->segment_count; ++segment) {
+    BROLLY_TRY(brolly_state_infer(state, segment));
+    BROLLY_TRY(brolly_state_bind_outputs(state, segment));
+    BROLLY_TRY(brolly_state_launch(state, segment));
+  }
+  return brolly_state_deliver_outputs(state);
+}
+
+brolly_status_t brolly_state_issue(brolly_state_t* state, const brolly_run_request_t* request) {
+  state->request = request;
+  brolly_status_t status = issue(state);
+  brolly_state_let_go(state, INT32_MAX);
+  return status;
 }
 
 brolly_status_t brolly_state_take_fault(const brolly_state_t* state, brolly_fault_t* fault) {
@@ -125,9 +146,46 @@ brolly_status_t brolly_state_take_fault(const brolly_state_t* state, brolly_faul
                           "%s: index %" PRId64 " is out of range for %" PRId64 " entries", name,
                           taken.value, taken.limit);
     case BROLLY_FAULT_SEQUENCE_LENGTH:
+      if (brolly_is_stateful(state->program->steps[taken.site].node)) {
+        return brolly_error(BROLLY_OUT_OF_RANGE,
+                            "%s: the sequences' offsets hold %" PRId64
+                            ", but must rise from 0 to the %" PRId64 " tokens",
+                            name, taken.value, taken.limit);
+      }
+      if (state->program->steps[taken.site].node->op == BROLLY_OP_RECURRENCE) {
+        return brolly_error(BROLLY_OUT_OF_RANGE,
+                            "%s: sequence_lens holds %" PRId64 ", but X has %" PRId64 " steps",
+                            name, taken.value, taken.limit);
+      }
       return brolly_error(BROLLY_OUT_OF_RANGE,
                           "%s: a sequence length (seqlens_k + 1) of %" PRId64
                           " is out of range: the cache and the new tokens allow %" PRId64,
+                          name, taken.value, taken.limit);
+    case BROLLY_FAULT_PAST_LENGTH:
+      return brolly_error(BROLLY_OUT_OF_RANGE,
+                          "%s: a past length of %" PRId64
+                          " is out of range: beside the new tokens, the cache and any bound on "
+                          "lengths allow %" PRId64,
+                          name, taken.value, taken.limit);
+    case BROLLY_FAULT_QUERY_COUNT:
+      return brolly_error(
+          BROLLY_OUT_OF_RANGE,
+          "%s: a sequence has %" PRId64
+          " new tokens, but the shapes, its length and any bound allow 0 to %" PRId64,
+          name, taken.value, taken.limit);
+    case BROLLY_FAULT_OFFSET:
+      return brolly_error(BROLLY_OUT_OF_RANGE,
+                          "%s: cumulative_sequence_length holds %" PRId64
+                          " out of place: it must rise from 0 to the number of tokens, %" PRId64,
+                          name, taken.value, taken.limit);
+    case BROLLY_FAULT_BLOCK:
+      return brolly_error(BROLLY_OUT_OF_RANGE,
+                          "%s: block_table holds %" PRId64
+                          " for keys that a token sees, but the cache has %" PRId64 " blocks",
+                          name, taken.value, taken.limit);
+    case BROLLY_FAULT_SLOT:
+      return brolly_error(BROLLY_OUT_OF_RANGE,
+                          "%s: slot_mapping holds %" PRId64 ", but the cache has %" PRId64 " slots",
                           name, taken.value, taken.limit);
     default:
       return brolly_error(BROLLY_OUT_OF_RANGE,
@@ -149,5 +207,14 @@ void brolly_state_address_changed(brolly_state_t* state, const brolly_value_t* v
   const brolly_usage_info_t* usage = &state->program->usages[value->index];
   for (int32_t index = 0; index < usage->reader_count; ++index) {
     brolly_mark(state->to_emit, usage->readers[index].step);
+  }
+}
+
+void brolly_state_host_value_changed(brolly_state_t* state, const brolly_value_t* value) {
+  const brolly_usage_info_t* usage = &state->program->usages[value->index];
+  for (int32_t index = 0; index < usage->reader_count; ++index) {
+    brolly_reader_t reader = usage->readers[index];
+    brolly_mark(state->to_infer, reader.step);
+    if (reader.role != BROLLY_ROLE_HOST_SIZE) brolly_mark(state->to_emit, reader.step);
   }
 }

@@ -5,21 +5,9 @@
 
 #include "src/base/thread.h"
 #include "src/plan/state.h"
-#include "src/prims/product_family.h"
+#include "src/prims/core/modules.h"
+#include "src/prims/gemm/product_family.h"
 #include "src/runtime/direct.h"
-
-static const char* kernel_name(const brolly_target_t* target, const void* function) {
-  static const char* const names[] = {
-#define BROLLY_CPU_KERNEL(name) #name,
-#define BROLLY_GPU_KERNEL(family, unit, name) #name,
-#include "kernels/list.inc"
-#undef BROLLY_CPU_KERNEL
-#undef BROLLY_GPU_KERNEL
-  };
-  int kernel = 0;
-  while (target->functions[kernel] != function) ++kernel;
-  return names[kernel];
-}
 
 static void note_work(const brolly_target_t* target, const brolly_call_t* call,
                       brolly_trace_event_t* event) {
@@ -53,7 +41,8 @@ static void write_events(const brolly_state_t* state, int32_t segment, const dou
                                     .model = program->trace_number,
                                     .step = index + 1};
       if (at == longest) note_work(&program->target, &step->call, &event);
-      event.name = kernel_name(&program->target, launches[at].function);
+      event.name =
+          brolly_kernel_rows[brolly_kernel_of(&program->target, launches[at].function)].name;
       event.start = time;
       event.end = time += (uint64_t)(microseconds[at] * 1e3);
       brolly_trace(event);

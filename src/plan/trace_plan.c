@@ -9,7 +9,7 @@
 static const char* primitive_name(brolly_op_t op) {
   static const char* const names[] = {
 #define PRIMITIVE(op, name) [BROLLY_OP_##op] = #name,
-#include "src/prims/primitives.inc"
+#include "src/prims/core/primitives.inc"
 #undef PRIMITIVE
   };
   return names[op];
@@ -32,6 +32,7 @@ static int32_t step_that_works_for(const brolly_program_t* program, const brolly
   return source != BROLLY_NONE ? source : producer_of(program, heir->outputs[0]);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the importer bounds the nesting of loops.
 void brolly_program_trace(brolly_program_t* program) {
   static atomic_int models_seen;
   program->trace_number = ++models_seen;
@@ -53,6 +54,9 @@ void brolly_program_trace(brolly_program_t* program) {
     if (!node->heir || !node->origin) continue;
     trace_at(program, step_that_works_for(program, node->heir),
              (brolly_trace_event_t){"fused", "fused", node->origin});
+  }
+  for (int32_t index = 0; index < program->step_count; ++index) {
+    if (program->steps[index].body) brolly_program_trace(&program->steps[index].body->program);
   }
 }
 

@@ -5,8 +5,8 @@
 
 #include "src/base/checked.h"
 #include "src/base/counters.h"
+#include "src/base/features.h"
 #include "src/base/os.h"
-#include "src/runtime/engine_kernels.h"
 #include "src/runtime/pool.h"
 #include "src/runtime/scheduler.h"
 #include "src/runtime/transfers.h"
@@ -58,13 +58,14 @@ static void destroy_device(brolly_object_t* object) {
   brolly_list_remove(&open_devices, &device->link);
   brolly_unlock();
   brolly_transfers_destroy(device);
-  brolly_engine_kernels_unload(device);
+  brolly_attachment_t* attachment = device->attachment;
+  if (attachment) attachment->destroy(device);
   brolly_default_pools_destroy(device);
   brolly_marks_destroy(device);
   device->driver->close(device->context);
   brolly_status_free(device->loss);
+  if (!device->driver->synchronous) brolly_process_drop();
   free(device);
-  brolly_process_drop();
 }
 
 static brolly_device_t* find_open_locked(const brolly_device_desc_t* desc) {
@@ -84,9 +85,12 @@ static brolly_status_t create_device(const brolly_device_desc_t* desc,
   static const brolly_class_t class = {.destroy = destroy_device};
   brolly_device_info_t info = {.size = sizeof(info)};
   BROLLY_TRY(brolly_device_query(desc->backend, desc->device_id, &info));
+  uint32_t disabled_features;
+  BROLLY_TRY(brolly_disabled_features(&disabled_features));
   brolly_device_t* device = brolly_object_create(&class, sizeof(*device));
   if (!device) return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
   device->driver = driver_of(desc->backend);
+  device->disabled_features = disabled_features;
   device->transfer_threads =
       desc->transfer_threads ? desc->transfer_threads
                              : brolly_min(brolly_host_describe().threads, DEFAULT_TRANSFER_THREADS);
@@ -95,7 +99,8 @@ static brolly_status_t create_device(const brolly_device_desc_t* desc,
     free(device);
     return brolly_status_prefix(status, "cannot open %s", info.name);
   }
-  brolly_process_hold();
+  brolly_process_watch();
+  if (!device->driver->synchronous) brolly_process_hold();
 
   // Another thread may have opened it meanwhile; then ours is the one to go.
   brolly_lock();
@@ -121,6 +126,24 @@ brolly_status_t brolly_device_open(const brolly_device_desc_t* desc, brolly_devi
   return *out_device ? NULL : create_device(desc, out_device);
 }
 
+// What the lost threads owned is left behind, as they may have been changing it.
+bool brolly_devices_forget_threads_locked(void) {
+  for (brolly_link_t* link = open_devices.first; link; link = link->next) {
+    brolly_device_t* device = BROLLY_OWNER(link, brolly_device_t, link);
+    device->setup_lock = (brolly_mutex_t){0};
+    device->transfers = NULL;
+    for (uint32_t slot = 0; slot < device->slot_count; slot++) {
+      brolly_queue_t* queue = device->queues[slot];
+      if (!queue) continue;
+      if (queue->pending_count || queue->busy) return false;
+      queue->worker = NULL;
+      queue->worker_wake = (brolly_condition_t){0};
+      device->driver->forget_threads(device->context, queue->stream);
+    }
+  }
+  return true;
+}
+
 void brolly_device_retain(brolly_device_t* device) {
   brolly_object_retain(device);
 }
@@ -131,6 +154,19 @@ void brolly_device_release(brolly_device_t* device) {
 
 const brolly_device_info_t* brolly_device_info(const brolly_device_t* device) {
   return device ? &device->context->info : NULL;
+}
+
+brolly_status_t brolly_device_unused_memory(brolly_device_t* device, uint64_t* out_bytes) {
+  if (!device || !out_bytes) return brolly_refuse_call(__func__);
+  *out_bytes = 0;
+  BROLLY_TRY(brolly_device_check(device));
+  if (!device->driver->unused_memory) {
+    return brolly_error(BROLLY_UNSUPPORTED, "only a GPU reports its unused memory");
+  }
+  size_t bytes;
+  BROLLY_TRY(brolly_device_watch(device, device->driver->unused_memory(device->context, &bytes)));
+  *out_bytes = bytes;
+  return NULL;
 }
 
 brolly_status_t brolly_device_watch(brolly_device_t* device, brolly_status_t status) {

@@ -8,16 +8,22 @@
 
 #define BROLLY_MAX_QUEUES 4096
 
+// What a layer above keeps with a device: the engine's loaded code. It heads that layer's struct.
+typedef struct brolly_attachment_t {
+  void (*destroy)(brolly_device_t* device);
+} brolly_attachment_t;
+
 struct brolly_device_t {
   brolly_object_t object;
   const brolly_driver_t* driver;
   brolly_context_t* context;
   uint32_t transfer_threads;
+  uint32_t disabled_features;  // as BROLLY_DISABLE was when the device opened
 
   // Made on first use, under setup_lock, which may be held across calls into the driver.
   brolly_mutex_t setup_lock;
   struct brolly_transfers_t* transfers;
-  struct brolly_engine_code_t* engine_code;
+  brolly_attachment_t* _Atomic attachment;
 
   // Set once, under the runtime's lock.
   _Atomic brolly_status_t loss;
@@ -33,6 +39,9 @@ struct brolly_device_t {
   brolly_queue_t* queues[BROLLY_MAX_QUEUES];
   uint64_t completed_sequence[BROLLY_MAX_QUEUES];
 };
+
+// For a forked child, in which only the CPU is open. False if it had operations pending.
+bool brolly_devices_forget_threads_locked(void);
 
 // The device's loss, if it is lost.
 static inline brolly_status_t brolly_device_check(brolly_device_t* device) {

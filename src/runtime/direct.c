@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "src/base/counters.h"
+#include "src/base/features.h"
 #include "src/base/trace.h"
-#include "src/runtime/engine_kernels.h"
-#include "src/runtime/pool.h"
 #include "src/runtime/scheduler.h"
 #include "src/runtime/transfers.h"
 
@@ -22,17 +21,6 @@ brolly_status_t brolly_direct_allocate(brolly_device_t* device, brolly_memory_ki
 
 void brolly_direct_free(brolly_device_t* device, brolly_memory_kind_t kind, void* memory) {
   if (memory && !brolly_process_forked()) device->driver->free(device->context, kind, memory);
-}
-
-brolly_status_t brolly_direct_pool_allocate(brolly_device_t* device, brolly_memory_kind_t kind,
-                                            size_t bytes, void** out_memory) {
-  *out_memory = NULL;
-  BROLLY_BEGIN_CALL(device);
-  return brolly_pool_lend(device, kind, bytes, out_memory);
-}
-
-void brolly_direct_pool_free(brolly_device_t* device, brolly_memory_kind_t kind, void* memory) {
-  brolly_pool_take_back(device, kind, memory);
 }
 
 brolly_status_t brolly_direct_begin(brolly_queue_t* queue) {
@@ -76,7 +64,8 @@ static brolly_status_t copy_and_finish(brolly_queue_t* queue, void* target, cons
 static brolly_status_t download_by_landing(brolly_queue_t* queue, void* target, const void* source,
                                            size_t bytes) {
   if (!queue->landing) {
-    BROLLY_TRY(brolly_pool_lend(queue->device, BROLLY_MEMORY_HOST, LANDING_BYTES, &queue->landing));
+    BROLLY_TRY(brolly_direct_pool_allocate(queue->device, BROLLY_MEMORY_HOST, LANDING_BYTES,
+                                           &queue->landing));
   }
   BROLLY_TRY(copy_and_finish(queue, queue->landing, source, bytes));
   memcpy(target, queue->landing, bytes);
@@ -112,10 +101,18 @@ static brolly_status_t launch(brolly_queue_t* queue, const brolly_launch_t* laun
       device, device->driver->launch(device->context, queue->stream, launches, count, mode));
 }
 
+// Overlap needs the wait in the kernel. All code that runs on a chip that can overlap is built for
+// sm_90 or later, and so has it.
+brolly_launch_mode_t brolly_direct_launch_mode(const brolly_device_t* device) {
+  bool is_serial =
+      device->driver->synchronous || device->disabled_features & BROLLY_FEATURE_OVERLAP;
+  return is_serial ? BROLLY_LAUNCH_SERIAL : BROLLY_LAUNCH_OVERLAPPED;
+}
+
 brolly_status_t brolly_direct_launch(brolly_queue_t* queue, const brolly_launch_t* launches,
                                      size_t count) {
   BROLLY_TRY(brolly_direct_begin(queue));
-  return count ? launch(queue, launches, count, brolly_engine_launch_mode(queue->device)) : NULL;
+  return count ? launch(queue, launches, count, brolly_direct_launch_mode(queue->device)) : NULL;
 }
 
 // `events` has room for one more than the launches.
@@ -163,6 +160,34 @@ brolly_status_t brolly_direct_finish(brolly_queue_t* queue) {
   BROLLY_TRY(brolly_direct_begin(queue));
   brolly_device_t* device = queue->device;
   return brolly_device_watch(device, device->driver->finish(device->context, queue->stream));
+}
+
+brolly_status_t brolly_direct_finish_device(brolly_queue_t* queue) {
+  BROLLY_TRY(brolly_direct_begin(queue));
+  brolly_device_t* device = queue->device;
+  if (device->driver->synchronous) return NULL;
+  return brolly_device_watch(device, device->driver->finish_device(device->context));
+}
+
+static brolly_status_t order_streams(brolly_device_t* device, void* first, void* second) {
+  const brolly_driver_t* driver = device->driver;
+  if (driver->synchronous) return NULL;
+  void* event;
+  BROLLY_TRY(brolly_device_watch(device, driver->create_event(device->context, false, &event)));
+  brolly_status_t status = driver->record_event(device->context, first, event);
+  if (!status) status = driver->wait_event(device->context, second, event);
+  driver->destroy_event(device->context, event);
+  return brolly_device_watch(device, status);
+}
+
+brolly_status_t brolly_direct_follow(brolly_queue_t* queue, void* native_stream) {
+  BROLLY_TRY(brolly_direct_begin(queue));
+  return order_streams(queue->device, native_stream, queue->stream);
+}
+
+brolly_status_t brolly_direct_precede(brolly_queue_t* queue, void* native_stream) {
+  BROLLY_TRY(brolly_direct_begin(queue));
+  return order_streams(queue->device, queue->stream, native_stream);
 }
 
 brolly_status_t brolly_direct_read(brolly_queue_t* queue, const brolly_file_range_t* ranges,

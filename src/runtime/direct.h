@@ -63,6 +63,15 @@ brolly_status_t brolly_direct_fence(brolly_queue_t* queue, brolly_fence_t* fence
 // Waits until the queue is empty, spinning.
 brolly_status_t brolly_direct_finish(brolly_queue_t* queue);
 
+// Waits for all work on the queue's device, that of other libraries too.
+brolly_status_t brolly_direct_finish_device(brolly_queue_t* queue);
+
+// Order the queue against another library's CUstream or hipStream_t, without waiting on the host.
+// NULL is the default stream. Later work on the queue follows what that stream now holds; or later
+// work on that stream follows what the queue now holds.
+brolly_status_t brolly_direct_follow(brolly_queue_t* queue, void* native_stream);
+brolly_status_t brolly_direct_precede(brolly_queue_t* queue, void* native_stream);
+
 typedef struct brolly_file_range_t {
   brolly_file_t* file;
   uint64_t offset;
@@ -77,5 +86,8 @@ typedef struct brolly_file_range_t {
 // there the files leave the system's cache.
 brolly_status_t brolly_direct_read(brolly_queue_t* queue, const brolly_file_range_t* ranges,
                                    size_t count);
+
+// How the calls above launch the engine's kernels.
+brolly_launch_mode_t brolly_direct_launch_mode(const brolly_device_t* device);
 
 #endif  // BROLLY_RUNTIME_DIRECT_H_

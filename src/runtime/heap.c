@@ -5,12 +5,6 @@
 // How many blocks of one bin the quick search looks at.
 #define CANDIDATES_PER_BIN 8
 
-typedef struct request_t {
-  uint64_t bytes;
-  const brolly_position_t* after;
-  size_t after_count;
-} request_t;
-
 // Four bins for each power of two.
 static unsigned bin_of(uint64_t bytes) {
   unsigned power = 63 - __builtin_clzll(bytes);
@@ -72,8 +66,23 @@ static void make_free(brolly_heap_t* heap, brolly_block_t* block) {
   shelve(heap, block);
 }
 
+static uint64_t strandable(const brolly_slab_t* slab, size_t live_count, uint64_t live_bytes) {
+  if (live_count == 0) return 0;
+  return live_count == 1 ? slab->bytes - live_bytes : slab->bytes;
+}
+
+static void set_live(brolly_heap_t* heap, brolly_slab_t* slab, size_t count, uint64_t bytes) {
+  heap->strandable_bytes +=
+      strandable(slab, count, bytes) - strandable(slab, slab->live_count, slab->live_bytes);
+  heap->live_count += count - slab->live_count;
+  heap->live_bytes += bytes - slab->live_bytes;
+  slab->live_count = count;
+  slab->live_bytes = bytes;
+}
+
 void brolly_heap_give_back(brolly_heap_t* heap, brolly_block_t* block, brolly_position_t last_use) {
-  heap->live_bytes -= block->bytes;
+  brolly_slab_t* slab = block->slab;
+  set_live(heap, slab, slab->live_count - 1, slab->live_bytes - block->bytes);
   if (is_complete(heap, last_use)) {
     make_free(heap, block);
     return;
@@ -94,7 +103,7 @@ void brolly_heap_reap(brolly_heap_t* heap) {
 }
 
 static bool is_usable(const brolly_heap_t* heap, const brolly_block_t* block,
-                      const request_t* request) {
+                      const brolly_heap_request_t* request) {
   if (block->state == BROLLY_BLOCK_LIVE) return false;
   for (size_t i = 0; i < request->after_count; i++) {
     brolly_position_t after = request->after[i];
@@ -104,7 +113,18 @@ static bool is_usable(const brolly_heap_t* heap, const brolly_block_t* block,
   return is_complete(heap, block->last_use);
 }
 
-static brolly_block_t* search_bins(const brolly_heap_t* heap, const request_t* request) {
+static bool may_serve(const brolly_heap_t* heap, const brolly_slab_t* slab,
+                      const brolly_heap_request_t* request) {
+  if (slab->bytes - slab->live_bytes < request->bytes) return false;
+  if (slab->bytes <= request->fitting_slab_bytes) return true;
+  if (slab->bytes > request->max_slab_bytes) return false;
+  uint64_t rise = strandable(slab, slab->live_count + 1, slab->live_bytes + request->bytes) -
+                  strandable(slab, slab->live_count, slab->live_bytes);
+  return rise == 0 || heap->strandable_bytes + rise <= request->max_strandable_bytes;
+}
+
+static brolly_block_t* search_bins(const brolly_heap_t* heap,
+                                   const brolly_heap_request_t* request) {
   unsigned first = bin_of(request->bytes);
   for (unsigned word = first / 64; word < BROLLY_HEAP_BINS / 64; word++) {
     uint64_t bins = heap->filled_bins[word] & (word == first / 64 ? ~0ULL << first % 64 : ~0ULL);
@@ -112,7 +132,10 @@ static brolly_block_t* search_bins(const brolly_heap_t* heap, const request_t* r
       brolly_link_t* link = heap->bins[word * 64 + __builtin_ctzll(bins)].first;
       for (int tried = 0; link && tried < CANDIDATES_PER_BIN; tried++, link = link->next) {
         brolly_block_t* block = BROLLY_OWNER(link, brolly_block_t, link);
-        if (block->bytes >= request->bytes && is_usable(heap, block, request)) return block;
+        if (block->bytes >= request->bytes && is_usable(heap, block, request) &&
+            may_serve(heap, block->slab, request)) {
+          return block;
+        }
       }
     }
   }
@@ -121,7 +144,7 @@ static brolly_block_t* search_bins(const brolly_heap_t* heap, const request_t* r
 
 // Finds the first of enough usable neighbours. A block remembers one queue, so no run spans two.
 static brolly_block_t* search_slab(const brolly_heap_t* heap, const brolly_slab_t* slab,
-                                   const request_t* request) {
+                                   const brolly_heap_request_t* request) {
   brolly_block_t* start = NULL;
   const brolly_block_t* pending = NULL;
   for (brolly_block_t* block = neighbour(slab->blocks.first); block;
@@ -163,23 +186,26 @@ static brolly_block_t* carve(brolly_heap_t* heap, brolly_block_t* block, uint64_
   }
   block->bytes = bytes;
   block->state = BROLLY_BLOCK_LIVE;
-  heap->live_bytes += bytes;
+  brolly_slab_t* slab = block->slab;
+  if (slab->live_count == 0) {
+    brolly_list_remove(&heap->slabs, &slab->link);
+    brolly_list_append(&heap->slabs, &slab->link);
+  }
+  set_live(heap, slab, slab->live_count + 1, slab->live_bytes + bytes);
   return block;
 }
 
-brolly_block_t* brolly_heap_take(brolly_heap_t* heap, uint64_t bytes,
-                                 const brolly_position_t* after, size_t after_count) {
-  request_t request = {bytes, after, after_count};
-  brolly_block_t* block = search_bins(heap, &request);
+brolly_block_t* brolly_heap_take(brolly_heap_t* heap, const brolly_heap_request_t* request) {
+  brolly_block_t* block = search_bins(heap, request);
   if (!block) {
     brolly_heap_reap(heap);
-    block = search_bins(heap, &request);
+    block = search_bins(heap, request);
   }
   for (brolly_link_t* link = heap->slabs.first; link && !block; link = link->next) {
     const brolly_slab_t* slab = BROLLY_OWNER(link, brolly_slab_t, link);
-    if (slab->bytes >= bytes) block = search_slab(heap, slab, &request);
+    if (may_serve(heap, slab, request)) block = search_slab(heap, slab, request);
   }
-  return block ? carve(heap, block, bytes) : NULL;
+  return block ? carve(heap, block, request->bytes) : NULL;
 }
 
 bool brolly_heap_add_slab(brolly_heap_t* heap, void* address, uint64_t bytes) {
@@ -198,7 +224,7 @@ bool brolly_heap_add_slab(brolly_heap_t* heap, void* address, uint64_t bytes) {
   return true;
 }
 
-static void* remove_slab(brolly_heap_t* heap, brolly_slab_t* slab) {
+void* brolly_heap_remove_slab(brolly_heap_t* heap, brolly_slab_t* slab) {
   for (brolly_block_t* block; (block = neighbour(brolly_list_pop(&slab->blocks)));) {
     if (block->state != BROLLY_BLOCK_LIVE) unshelve(heap, block);
     free(block);
@@ -210,12 +236,17 @@ static void* remove_slab(brolly_heap_t* heap, brolly_slab_t* slab) {
   return address;
 }
 
-void* brolly_heap_remove_slab(brolly_heap_t* heap) {
-  for (brolly_link_t* link = heap->slabs.last; link; link = link->previous) {
+bool brolly_slab_is_free(const brolly_slab_t* slab) {
+  const brolly_block_t* block = neighbour(slab->blocks.first);
+  return block->state == BROLLY_BLOCK_FREE && block->bytes == slab->bytes;
+}
+
+brolly_slab_t* brolly_heap_find_free_slab(const brolly_heap_t* heap, uint64_t min_bytes,
+                                          uint64_t max_bytes) {
+  for (brolly_link_t* link = heap->slabs.first; link; link = link->next) {
     brolly_slab_t* slab = BROLLY_OWNER(link, brolly_slab_t, link);
-    const brolly_block_t* block = neighbour(slab->blocks.first);
-    if (block->state == BROLLY_BLOCK_FREE && block->bytes == slab->bytes) {
-      return remove_slab(heap, slab);
+    if (slab->bytes >= min_bytes && slab->bytes <= max_bytes && brolly_slab_is_free(slab)) {
+      return slab;
     }
   }
   return NULL;
@@ -226,5 +257,5 @@ void* brolly_heap_dismantle(brolly_heap_t* heap) {
     free(BROLLY_OWNER(link, brolly_block_t, link));
   }
   brolly_slab_t* slab = BROLLY_OWNER(heap->slabs.first, brolly_slab_t, link);
-  return slab ? remove_slab(heap, slab) : NULL;
+  return slab ? brolly_heap_remove_slab(heap, slab) : NULL;
 }

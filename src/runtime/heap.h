@@ -4,6 +4,7 @@
 #define BROLLY_RUNTIME_HEAP_H_
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "src/base/list.h"
@@ -28,6 +29,9 @@ typedef struct brolly_slab_t {
   char* address;
   uint64_t bytes;
   brolly_list_t blocks;  // by address
+  size_t live_count;
+  uint64_t live_bytes;
+  bool is_unwanted;  // for the heap's owner: it goes back to the driver once it is free
 } brolly_slab_t;
 
 typedef struct brolly_block_t {
@@ -48,17 +52,30 @@ typedef struct brolly_heap_t {
   uint64_t reserved_bytes;
   uint64_t live_bytes;
   uint64_t pending_bytes;
-  brolly_list_t slabs;
+  size_t live_count;
+  // One live block keeps its whole slab from the driver. This is the most that such slabs could
+  // leave unused, whichever blocks are freed next.
+  uint64_t strandable_bytes;
+  brolly_list_t slabs;  // the one that came into use longest ago first
   brolly_list_t pending;
   brolly_list_t spare_blocks;
   uint64_t filled_bins[BROLLY_HEAP_BINS / 64];
   brolly_list_t bins[BROLLY_HEAP_BINS];
 } brolly_heap_t;
 
-// `bytes` is a multiple of the alignment, and the new owner runs after all of `after`. NULL if
-// nothing fits, or for lack of host memory.
-brolly_block_t* brolly_heap_take(brolly_heap_t* heap, uint64_t bytes,
-                                 const brolly_position_t* after, size_t after_count);
+typedef struct brolly_heap_request_t {
+  uint64_t bytes;                  // a multiple of the alignment
+  const brolly_position_t* after;  // the new owner runs after all of these
+  size_t after_count;
+  // Any slab up to the first size may serve. One up to the second may if strandable_bytes does not
+  // rise past its maximum.
+  uint64_t fitting_slab_bytes;
+  uint64_t max_slab_bytes;
+  uint64_t max_strandable_bytes;
+} brolly_heap_request_t;
+
+// NULL if nothing fits, or for lack of host memory.
+brolly_block_t* brolly_heap_take(brolly_heap_t* heap, const brolly_heap_request_t* request);
 // Allocates nothing.
 void brolly_heap_give_back(brolly_heap_t* heap, brolly_block_t* block, brolly_position_t last_use);
 
@@ -67,8 +84,12 @@ void brolly_heap_reap(brolly_heap_t* heap);
 
 // False for lack of host memory.
 bool brolly_heap_add_slab(brolly_heap_t* heap, void* address, uint64_t bytes);
-// Removes a slab that is wholly free and returns its address, or NULL if there is none.
-void* brolly_heap_remove_slab(brolly_heap_t* heap);
+bool brolly_slab_is_free(const brolly_slab_t* slab);
+// The first free slab whose size is in the range, ends included; NULL if there is none.
+brolly_slab_t* brolly_heap_find_free_slab(const brolly_heap_t* heap, uint64_t min_bytes,
+                                          uint64_t max_bytes);
+// Returns the slab's address.
+void* brolly_heap_remove_slab(brolly_heap_t* heap, brolly_slab_t* slab);
 // Removes any slab and returns its address. At NULL, the heap holds nothing more.
 void* brolly_heap_dismantle(brolly_heap_t* heap);
 

@@ -3,17 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "src/base/os.h"
-
 #define MAX_STRUCT_BYTES 4096
 
 static brolly_mutex_t lock;
 // Emptied before the lock is let go, so it holds only what the present holder released.
 static brolly_list_t released;
-
-static atomic_size_t process_holds;
-static atomic_bool watching_forks;
-static bool forked;
 
 void brolly_lock(void) {
   brolly_mutex_lock(&lock);
@@ -57,7 +51,7 @@ static bool drop_reference(brolly_object_t* object) {
 
 void brolly_object_release(void* object) {
   brolly_object_t* base = object;
-  if (forked || !drop_reference(base)) return;
+  if (brolly_process_forked() || !drop_reference(base)) return;
   if (base->class->destroy) {
     base->class->destroy(base);
     return;
@@ -92,27 +86,11 @@ bool brolly_object_try_retain(void* object) {
   return count != 0;
 }
 
-static void note_fork(void) {
-  if (process_holds) forked = true;
-}
-
-void brolly_process_hold(void) {
-  if (!atomic_exchange(&watching_forks, true)) brolly_os_on_fork(note_fork);
-  process_holds++;
-}
-
-void brolly_process_drop(void) {
-  process_holds--;
-}
-
-bool brolly_process_forked(void) {
-  return forked;
-}
-
 brolly_status_t brolly_refuse_call(const char* function) {
-  if (forked) {
-    return brolly_error(BROLLY_INVALID_STATE,
-                        "this process was forked while brolly was in use; spawn workers instead");
+  if (brolly_process_forked()) {
+    return brolly_error(
+        BROLLY_INVALID_STATE,
+        "this process was forked while brolly was in use; spawn workers instead, or fork first");
   }
   return brolly_error(BROLLY_INVALID_ARGUMENT, "%s: a required pointer is NULL", function);
 }

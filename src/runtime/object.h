@@ -12,6 +12,7 @@
 #include "src/base/list.h"
 #include "src/base/status.h"
 #include "src/base/thread.h"
+#include "src/runtime/fork.h"
 
 typedef struct brolly_object_t brolly_object_t;
 
@@ -46,11 +47,6 @@ void brolly_object_release_locked(void* object);
 void brolly_object_release_into_locked(void* object, brolly_list_t* dead);
 // Fails if the object is already dying.
 bool brolly_object_try_retain(void* object);
-
-// Counts the devices and semaphores alive. A process forked while there are any is refused.
-void brolly_process_hold(void);
-void brolly_process_drop(void);
-bool brolly_process_forked(void);
 
 // Refuses a forked child, and a call whose required pointers are not all there.
 __attribute__((returns_nonnull)) brolly_status_t brolly_refuse_call(const char* function);

@@ -6,20 +6,11 @@
 #include "src/base/checked.h"
 #include "src/runtime/scheduler.h"
 
-// Drivers hand out memory in pages of this size, so a slab wastes nothing as a multiple of it.
-#define SLAB_UNIT ((uint64_t)2 << 20)
-// Slabs for small blocks grow with the pool, up to this.
-#define MAX_SHARED_SLAB ((uint64_t)64 << 20)
-
-static uint64_t round_up(uint64_t bytes, uint64_t unit) {
-  return (bytes + unit - 1) / unit * unit;
-}
-
 brolly_status_t brolly_pool_block_bytes(uint64_t bytes, uint64_t* out_block_bytes) {
   if (bytes > BROLLY_MAX_ALLOCATION) {
     return brolly_error(BROLLY_OUT_OF_MEMORY, "no device has %" PRIu64 " bytes of memory", bytes);
   }
-  *out_block_bytes = round_up(bytes ? bytes : 1, BROLLY_BLOCK_ALIGNMENT);
+  *out_block_bytes = brolly_round_up(bytes ? bytes : 1, BROLLY_BLOCK_ALIGNMENT);
   return NULL;
 }
 
@@ -65,6 +56,7 @@ static brolly_pool_t* new_pool(brolly_device_t* device, brolly_memory_kind_t kin
   pool->lifetime = &pool->object;
   pool->kind = kind;
   pool->max_bytes = UINT64_MAX;
+  pool->reach_bytes = BROLLY_MAX_ALLOCATION;
   pool->release_threshold = UINT64_MAX;
   pool->heap.completed = device->completed_sequence;
   return pool;
@@ -91,7 +83,7 @@ brolly_status_t brolly_pool_create(brolly_device_t* device, const brolly_pool_de
   bool capped = desc->max_bytes && desc->max_bytes <= BROLLY_MAX_ALLOCATION;
   if (capped) {
     pool->max_bytes =
-        round_up(desc->max_bytes, vendor ? BROLLY_VENDOR_POOL_UNIT : BROLLY_BLOCK_ALIGNMENT);
+        brolly_round_up(desc->max_bytes, vendor ? BROLLY_VENDOR_POOL_UNIT : BROLLY_BLOCK_ALIGNMENT);
   }
   brolly_status_t status =
       vendor ? BROLLY_CALL_WITH_ROOM(device, create_pool, capped ? pool->max_bytes : 0,
@@ -160,24 +152,33 @@ static brolly_status_t trim_vendors(const brolly_pool_t* pool, uint64_t keep_byt
                                    keep_bytes > used_bytes ? keep_bytes - used_bytes : 0);
 }
 
-static brolly_status_t trim_locked(brolly_pool_t* pool, uint64_t keep_bytes) {
+void brolly_pool_free_slab_locked(brolly_pool_t* pool, brolly_slab_t* slab) {
   const brolly_device_t* device = pool->device;
-  if (pool->vendor_pool) {
-    uint64_t used_bytes = pool->vendor_used_bytes;
-    brolly_unlock();
-    brolly_status_t status = trim_vendors(pool, keep_bytes, used_bytes);
-    brolly_lock();
-    return status;
-  }
+  void* address = brolly_heap_remove_slab(&pool->heap, slab);
+  brolly_unlock();
+  device->driver->free(device->context, pool->kind, address);
+  brolly_lock();
+}
+
+void brolly_pool_shed_locked(brolly_pool_t* pool, uint64_t keep_bytes) {
   brolly_heap_reap(&pool->heap);
   while (pool->heap.reserved_bytes > keep_bytes) {
-    void* slab = brolly_heap_remove_slab(&pool->heap);
+    brolly_slab_t* slab = brolly_heap_find_free_slab(&pool->heap, 0, UINT64_MAX);
     if (!slab) break;
-    brolly_unlock();
-    device->driver->free(device->context, pool->kind, slab);
-    brolly_lock();
+    brolly_pool_free_slab_locked(pool, slab);
   }
-  return NULL;
+}
+
+static brolly_status_t trim_locked(brolly_pool_t* pool, uint64_t keep_bytes) {
+  if (!pool->vendor_pool) {
+    brolly_pool_shed_locked(pool, keep_bytes);
+    return NULL;
+  }
+  uint64_t used_bytes = pool->vendor_used_bytes;
+  brolly_unlock();
+  brolly_status_t status = trim_vendors(pool, keep_bytes, used_bytes);
+  brolly_lock();
+  return status;
 }
 
 brolly_status_t brolly_pool_trim(brolly_pool_t* pool, uint64_t keep_bytes) {
@@ -210,17 +211,19 @@ brolly_status_t brolly_pool_set_release_threshold(brolly_pool_t* pool, uint64_t 
   BROLLY_BEGIN_CALL(pool);
   brolly_lock();
   pool->release_threshold = bytes;
+  pool->has_threshold = true;
   brolly_unlock();
   return NULL;
 }
 
-static uint64_t used_bytes_locked(const brolly_pool_t* pool) {
-  return pool->heap.live_bytes + pool->heap.pending_bytes + pool->vendor_used_bytes;
-}
-
 void brolly_pool_note_peaks_locked(brolly_pool_t* pool) {
-  if (used_bytes_locked(pool) > pool->peak_used_bytes) brolly_heap_reap(&pool->heap);
-  pool->peak_used_bytes = brolly_max(pool->peak_used_bytes, used_bytes_locked(pool));
+  if (brolly_pool_used_locked(pool) >
+      (uint64_t)brolly_min(pool->peak_used_bytes, pool->demand_bytes)) {
+    brolly_heap_reap(&pool->heap);
+  }
+  uint64_t used = brolly_pool_used_locked(pool);
+  pool->demand_bytes = brolly_max(pool->demand_bytes, used);
+  pool->peak_used_bytes = brolly_max(pool->peak_used_bytes, used);
   pool->peak_reserved_bytes = brolly_max(pool->peak_reserved_bytes, pool->heap.reserved_bytes);
 }
 
@@ -238,12 +241,12 @@ brolly_status_t brolly_pool_statistics(brolly_pool_t* pool,
   brolly_heap_reap(&pool->heap);
   // The vendor's figure was read a moment earlier than ours.
   uint64_t reserved =
-      brolly_max(pool->heap.reserved_bytes + vendor_reserved, used_bytes_locked(pool));
+      brolly_max(pool->heap.reserved_bytes + vendor_reserved, brolly_pool_used_locked(pool));
   pool->peak_reserved_bytes =
       brolly_max(pool->peak_reserved_bytes, brolly_max(reserved, pool->peak_used_bytes));
   *out_statistics = (brolly_pool_statistics_t){
       .size = sizeof(*out_statistics),
-      .used_bytes = used_bytes_locked(pool),
+      .used_bytes = brolly_pool_used_locked(pool),
       .awaiting_free_bytes = pool->heap.pending_bytes,
       .reserved_bytes = reserved,
       .peak_used_bytes = pool->peak_used_bytes,
@@ -268,92 +271,4 @@ brolly_status_t brolly_pool_cap_error(const brolly_pool_t* pool, uint64_t bytes)
   return brolly_error(BROLLY_OUT_OF_MEMORY,
                       "%" PRIu64 " more bytes would take the pool past its cap of %" PRIu64, bytes,
                       pool->max_bytes);
-}
-
-static uint64_t room_locked(const brolly_pool_t* pool) {
-  return pool->max_bytes - pool->heap.reserved_bytes - pool->growing_bytes;
-}
-
-static brolly_status_t grow_locked(brolly_pool_t* pool, uint64_t bytes) {
-  brolly_device_t* device = pool->device;
-  if (room_locked(pool) < bytes && bytes <= pool->max_bytes) BROLLY_TRY(trim_locked(pool, 0));
-  if (room_locked(pool) < bytes) return brolly_pool_cap_error(pool, bytes);
-  uint64_t shared = brolly_min(pool->heap.reserved_bytes / 4, MAX_SHARED_SLAB);
-  uint64_t wanted = round_up(brolly_max(bytes, shared), SLAB_UNIT);
-  if (wanted > room_locked(pool)) wanted = room_locked(pool);
-  pool->growing_bytes += wanted;
-  brolly_unlock();
-  void* slab;
-  uint64_t granted = wanted;
-  brolly_status_t status = brolly_device_allocate(device, pool->kind, wanted, &slab);
-  if (brolly_status_code(status) == BROLLY_OUT_OF_MEMORY && wanted > bytes) {
-    brolly_status_free(status);
-    granted = bytes;
-    status = brolly_device_allocate(device, pool->kind, bytes, &slab);
-  }
-  brolly_lock();
-  pool->growing_bytes -= wanted;
-  if (status || brolly_heap_add_slab(&pool->heap, slab, granted)) return status;
-  brolly_unlock();
-  device->driver->free(device->context, pool->kind, slab);
-  brolly_lock();
-  return brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-}
-
-brolly_status_t brolly_pool_take_locked(brolly_pool_t* pool, uint64_t bytes,
-                                        const brolly_position_t* after, size_t after_count,
-                                        brolly_block_t** out_block) {
-  brolly_block_t* block = brolly_heap_take(&pool->heap, bytes, after, after_count);
-  if (!block && pool->heap.pending.first) {
-    brolly_poll_locked();
-    block = brolly_heap_take(&pool->heap, bytes, after, after_count);
-  }
-  if (!block) {
-    // Even if growing fails, another thread may have freed enough meanwhile.
-    brolly_status_t status = grow_locked(pool, bytes);
-    block = brolly_heap_take(&pool->heap, bytes, after, after_count);
-    if (!block) return status ? status : brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-    brolly_status_free(status);
-  }
-  brolly_pool_note_peaks_locked(pool);
-  *out_block = block;
-  return NULL;
-}
-
-static brolly_list_t* loan_bucket(brolly_pool_t* pool, const void* address) {
-  uint64_t hash = (uintptr_t)address * 0x9e3779b97f4a7c15U;
-  return &pool->loans[(hash >> 40) % BROLLY_LOAN_BUCKETS];
-}
-
-brolly_status_t brolly_pool_lend(brolly_device_t* device, brolly_memory_kind_t kind, size_t bytes,
-                                 void** out_memory) {
-  *out_memory = NULL;
-  uint64_t block_bytes;
-  BROLLY_TRY(brolly_pool_block_bytes(bytes, &block_bytes));
-  brolly_pool_t* pool;
-  brolly_block_t* block;
-  brolly_lock();
-  brolly_status_t status = brolly_default_pool_locked(device, kind, &pool);
-  if (!status) status = brolly_pool_take_locked(pool, block_bytes, NULL, 0, &block);
-  if (!status) {
-    brolly_list_insert(loan_bucket(pool, block->address), NULL, &block->link);
-    *out_memory = block->address;
-  }
-  brolly_unlock();
-  return status;
-}
-
-void brolly_pool_take_back(brolly_device_t* device, brolly_memory_kind_t kind, void* memory) {
-  if (!memory || brolly_process_forked()) return;
-  brolly_lock();
-  brolly_pool_t* pool = device->default_pools[kind];
-  for (brolly_link_t* link = pool ? loan_bucket(pool, memory)->first : NULL; link;
-       link = link->next) {
-    brolly_block_t* block = BROLLY_OWNER(link, brolly_block_t, link);
-    if (block->address != memory) continue;
-    brolly_list_remove(loan_bucket(pool, memory), link);
-    brolly_heap_give_back(&pool->heap, block, (brolly_position_t){0});
-    break;
-  }
-  brolly_unlock();
 }

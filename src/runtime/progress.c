@@ -278,19 +278,25 @@ static void stop_service(service_t* stopped) {
   if (!on_janitor) free(stopped);
 }
 
-brolly_status_t brolly_service_hold(void) {
-  brolly_status_t status = NULL;
-  brolly_lock();
-  if (!service) {
-    service = calloc(1, sizeof(*service));
-    status = service
-                 ? brolly_thread_start("brolly-progress", poller_main, service, &service->poller)
-                 : brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
-    if (!status) {
-      status = brolly_thread_start("brolly-release", janitor_main, service, &service->janitor);
-    }
+void brolly_service_forget_threads_locked(void) {
+  waiters = (brolly_list_t){0};
+  if (service) *service = (service_t){.holders = service->holders, .dead = service->dead};
+}
+
+brolly_status_t brolly_service_start_locked(void) {
+  if (!service->poller) {
+    BROLLY_TRY(brolly_thread_start("brolly-progress", poller_main, service, &service->poller));
   }
-  if (status && service) {
+  if (service->janitor) return NULL;
+  return brolly_thread_start("brolly-release", janitor_main, service, &service->janitor);
+}
+
+brolly_status_t brolly_service_hold(void) {
+  brolly_lock();
+  if (!service) service = calloc(1, sizeof(*service));
+  brolly_status_t status =
+      service ? brolly_service_start_locked() : brolly_status_from_code(BROLLY_OUT_OF_MEMORY);
+  if (status && service && !service->holders) {
     stop_service(service);
     return status;
   }
@@ -307,7 +313,7 @@ static bool is_tidy(const void* context) {
 void brolly_service_drop(void) {
   brolly_lock();
   // What the caller's queue held is gone, and its callbacks have run, before the queue is.
-  if (!brolly_thread_is_current(service->janitor)) {
+  if (service->janitor && !brolly_thread_is_current(service->janitor)) {
     brolly_wait_until_locked(is_tidy, service, UINT64_MAX);
   }
   if (--service->holders) {

@@ -1,6 +1,7 @@
 // A queue's life, and the calls that concern it as a whole.
 #include <stdlib.h>
 
+#include "src/runtime/direct.h"
 #include "src/runtime/pool.h"
 #include "src/runtime/scheduler.h"
 
@@ -51,7 +52,7 @@ static void destroy_queue(brolly_object_t* object) {
     brolly_status_free(device->driver->finish(device->context, queue->stream));
     device->driver->destroy_stream(device->context, queue->stream);
   }
-  brolly_pool_take_back(device, BROLLY_MEMORY_HOST, queue->landing);
+  brolly_direct_pool_free(device, BROLLY_MEMORY_HOST, queue->landing);
   brolly_status_free(queue->unreported_failure);
   free(queue);
   brolly_service_drop();

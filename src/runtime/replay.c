@@ -5,8 +5,8 @@
 
 #include "src/base/checked.h"
 #include "src/base/counters.h"
+#include "src/base/features.h"
 #include "src/runtime/direct.h"
-#include "src/runtime/engine_kernels.h"
 #include "src/runtime/scheduler.h"
 
 #define MAX_RECORDINGS 6
@@ -16,6 +16,10 @@
 #define MAX_LEAD 8
 // After this many runs in a row that patch an early node, the graph is rebuilt to start later.
 #define PATIENCE 3
+// Where patches take memory, a graph is rebuilt once they have taken this much.
+#define MAX_PATCH_BYTES ((size_t)1 << 20)
+// HIP adds hidden arguments to each launch's own, and aligns them.
+#define PATCH_OVERHEAD_BYTES 256
 
 // A list as it last ran. Launches from `lead` on are in the graph, if there is one.
 typedef struct recording_t {
@@ -25,6 +29,7 @@ typedef struct recording_t {
   void* graph;
   bool graph_refused;
   int early_patches;
+  size_t patch_bytes;
   uint64_t last_run;
 } recording_t;
 
@@ -147,6 +152,7 @@ static brolly_status_t update(brolly_queue_t* queue, recording_t* recording, con
       BROLLY_TRY(device->driver->patch_graph(device->context, queue->stream, recording->graph,
                                              index - recording->lead, launch));
       brolly_count(BROLLY_COUNTER_GRAPH_PATCHES, 1);
+      recording->patch_bytes += launch->argument_bytes + PATCH_OVERHEAD_BYTES;
     }
     memcpy(&recording->launches[index], launch, launch_bytes(launch));
   }
@@ -157,11 +163,12 @@ static brolly_status_t update(brolly_queue_t* queue, recording_t* recording, con
 static void build_graph(brolly_device_t* device, recording_t* recording, size_t lead) {
   brolly_status_t status = BROLLY_CALL_WITH_ROOM(
       device, build_graph, recording->launches + lead, recording->count - lead,
-      brolly_engine_launch_mode(device), &recording->graph);
+      brolly_direct_launch_mode(device), &recording->graph);
   if (!status) brolly_count(BROLLY_COUNTER_GRAPH_BUILDS, 1);
   recording->graph_refused = status != NULL;
   recording->lead = lead;
   recording->early_patches = 0;
+  recording->patch_bytes = 0;
   brolly_status_free(status);
 }
 
@@ -170,7 +177,9 @@ static brolly_status_t run_again(brolly_replay_t* replay, brolly_queue_t* queue,
   brolly_device_t* device = replay->device;
   recording->last_run = replay->runs;
   recording->early_patches = lead > recording->lead ? recording->early_patches + 1 : 0;
-  if (recording->graph && recording->early_patches >= PATIENCE) {
+  bool is_bloated =
+      device->context->patches_take_memory && recording->patch_bytes > MAX_PATCH_BYTES;
+  if (recording->graph && (recording->early_patches >= PATIENCE || is_bloated)) {
     BROLLY_TRY(brolly_direct_finish(queue));
     drop_graph(device, recording);
   }
@@ -190,7 +199,8 @@ brolly_status_t brolly_replay_run(brolly_replay_t* replay, brolly_queue_t* queue
                                   const uint32_t* changed, size_t changed_count) {
   recording_t* previous = replay->previous;
   replay->previous = NULL;
-  if (!replay->device->driver->build_graph || count < MIN_GRAPH_LAUNCHES) {
+  if (!replay->device->driver->build_graph || count < MIN_GRAPH_LAUNCHES ||
+      replay->device->disabled_features & BROLLY_FEATURE_REPLAY) {
     return brolly_direct_launch(queue, launches, count);
   }
   BROLLY_TRY(brolly_direct_begin(queue));

@@ -4,8 +4,9 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "kernels/cpu/half.h"
+#include "kernels/arch/half.h"
 #include "src/base/checked.h"
 #include "src/runtime/object.h"
 
@@ -154,6 +155,12 @@ static brolly_status_t choose(const brolly_sample_desc_t* desc, logits_t logits,
     list->items[i].mass = mass;
   }
   if (desc->top_p > 0) mass = first_with_mass(list, desc->top_p * mass)->mass;
+  if (desc->min_p > 0) {
+    double least = largest + desc->temperature * log(desc->min_p);
+    size_t kept = 1;
+    while (kept < list->count && value_of(logits, list->items[kept].token) >= least) kept++;
+    mass = fmin(mass, list->items[kept - 1].mass);
+  }
   *out_token = first_with_mass(list, draw * mass)->token;
   return NULL;
 }
@@ -166,15 +173,20 @@ brolly_status_t brolly_sample(const brolly_sample_desc_t* desc, const void* logi
                               double draw, uint32_t* out_token) {
   if (!desc || !logits || !out_token) return brolly_refuse_call(__func__);
   *out_token = 0;
-  BROLLY_TRY(brolly_check_struct(desc, sizeof(*desc), true));
+  // The struct of release 0.1.0 ends before min_p.
+  brolly_sample_desc_t whole = {0};
+  size_t known = desc->size < sizeof(whole) ? offsetof(brolly_sample_desc_t, min_p) : sizeof(whole);
+  BROLLY_TRY(brolly_check_struct(desc, known, true));
+  desc = memcpy(&whole, desc, known);
   if ((unsigned)desc->type > BROLLY_LOGITS_BFLOAT16) {
     return brolly_error(BROLLY_INVALID_ARGUMENT, "there is no logit type %d", (int)desc->type);
   }
   if (!count) return brolly_error(BROLLY_INVALID_ARGUMENT, "there are no logits");
   if (!isfinite(desc->temperature) || desc->temperature < 0 || !is_share(desc->top_p) ||
-      !is_share(draw)) {
-    return brolly_error(BROLLY_INVALID_ARGUMENT,
-                        "the temperature must be 0 or more, and top-p and the draw from 0 to 1");
+      !is_share(desc->min_p) || !is_share(draw)) {
+    return brolly_error(
+        BROLLY_INVALID_ARGUMENT,
+        "the temperature must be 0 or more, and top-p, min-p and the draw from 0 to 1");
   }
   shortlist_t list = {.capacity = desc->top_k ? brolly_min(desc->top_k, count) : count};
   if (desc->temperature == 0) list.capacity = 1;

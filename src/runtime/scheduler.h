@@ -200,6 +200,9 @@ void brolly_wake_waiters_locked(void);
 // The background threads run while there is a queue.
 brolly_status_t brolly_service_hold(void);
 void brolly_service_drop(void);
+// A forked child has lost those threads, and starts them again for its first queue or operation.
+void brolly_service_forget_threads_locked(void);
+brolly_status_t brolly_service_start_locked(void);
 // Releases on a background thread where that may block or call the user.
 void brolly_release_later_locked(void* object);
 

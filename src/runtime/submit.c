@@ -178,6 +178,7 @@ static brolly_status_t submit_locked(brolly_queue_t* queue, const brolly_order_t
       !brolly_wait_until_locked(has_room, queue, brolly_deadline_after(timeout))) {
     return brolly_status_from_code(timeout ? BROLLY_TIMED_OUT : BROLLY_WOULD_BLOCK);
   }
+  BROLLY_TRY(brolly_service_start_locked());
   bool on_worker = submission->blocks || (queue->device->driver->synchronous &&
                                           submission->action && submission->action->run);
   if (on_worker && !queue->worker) {

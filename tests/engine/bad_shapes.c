@@ -239,7 +239,7 @@ static brolly_model_t* compile(const case_t* test, brolly_device_t* device) {
     set_attribute(b, test->attributes[index].name, test->attributes[index].value);
   }
   brolly_model_t* model;
-  expect_ok(brolly_onnx_compile(&b->graph, device, &model));
+  expect_ok(brolly_onnx_compile(&b->graph, device, NULL, &model));
   free_graph(b);
   return model;
 }

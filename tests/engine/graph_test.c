@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/half.h"
+#include "kernels/arch/half.h"
 #include "src/graph/passes.h"
 #include "src/onnx/import.h"
 #include "src/plan/memory.h"

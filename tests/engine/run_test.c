@@ -33,7 +33,7 @@ static brolly_status_t compile_lookup(const char* model_path, const char* locati
   table.location = location;
   table.offset = offset;
   add_output(b, NODE(b, "Gather", table, add_input(b, BROLLY_TYPE_I64, SHAPE(-1))));
-  brolly_status_t status = brolly_onnx_compile(&b->graph, device, out_model);
+  brolly_status_t status = brolly_onnx_compile(&b->graph, device, NULL, out_model);
   free_graph(b);
   return status;
 }

@@ -23,7 +23,7 @@ static double seconds_a_node(brolly_device_t* device, size_t nodes) {
     expect_ok(brolly_onnx_check_node(&b->nodes[index], NULL));
   }
   brolly_model_t* model;
-  expect_ok(brolly_onnx_compile(&b->graph, device, &model));
+  expect_ok(brolly_onnx_compile(&b->graph, device, NULL, &model));
   double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
   brolly_model_destroy(model);
   free_graph(b);

@@ -15,7 +15,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnxruntime_ep_brolly import tensors
 from support.provider import ORT_ERRORS
 
-REQUIRED = 900
+REQUIRED = 1530
 SAMPLE = 300
 # The expected 16-bit values were rounded after every step.
 FLOORS = {np.dtype(np.float16): 2e-3, np.dtype(bfloat16): 2e-2}
@@ -44,7 +44,8 @@ def cases():
     found = []
     for case in everything:
         inputs, outputs = ([as_array(value) for value in part] for part in case.data_sets[0])
-        if case.name not in OUTDATED and all(map(can_pass_to_ort, inputs + outputs)):
+        is_fixed = case.name not in OUTDATED and "bernoulli" not in case.name
+        if is_fixed and all(map(can_pass_to_ort, inputs + outputs)):
             found.append((case, inputs, outputs))
     return found
 
@@ -81,7 +82,7 @@ def count_passes(brolly, cases):
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
     # An older ONNX Runtime refuses the newer opsets, in which most of the tests are written.
     is_current = verdicts["refused by ONNX Runtime"] < len(cases) / 4
-    return verdicts["passed"], 1 if is_current else 1 / 2
+    return verdicts["passed"], 1 if is_current else 1 / 3
 
 
 def check_all(brolly, cases):

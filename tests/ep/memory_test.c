@@ -50,6 +50,19 @@ static void freed_memory_is_reused_without_the_driver(void** state) {
   }
 }
 
+static void shrinking_gives_freed_memory_to_the_driver(void** state) {
+  (void)state;
+  OrtAllocator* allocator = shared_allocator(ON_DEVICE);
+  // ORT before 1.25 has no such entry.
+  if (allocator->version < 25) skip();
+  assert_non_null(allocator->Shrink);
+  allocator->Free(allocator, allocator->Alloc(allocator, 1 << 20));
+  expect_success(allocator->Shrink(allocator), "shrink");
+  uint64_t before = read_counter("driver_allocations");
+  allocator->Free(allocator, allocator->Alloc(allocator, 1 << 20));
+  assert_int_equal(read_counter("driver_allocations"), before + 1);
+}
+
 static void an_impossible_allocation_fails_and_the_next_succeeds(void** state) {
   (void)state;
   OrtAllocator* allocator = shared_allocator(ON_DEVICE);
@@ -100,6 +113,8 @@ int run_memory_tests(void) {
       cmocka_unit_test_setup_teardown(empty_tensors_copy_and_unequal_ones_do_not, setup,
                                       unregister),
       cmocka_unit_test_setup_teardown(freed_memory_is_reused_without_the_driver, setup, unregister),
+      cmocka_unit_test_setup_teardown(shrinking_gives_freed_memory_to_the_driver, setup,
+                                      unregister),
       cmocka_unit_test_setup_teardown(an_impossible_allocation_fails_and_the_next_succeeds, setup,
                                       unregister),
       cmocka_unit_test_setup_teardown(a_run_takes_and_fills_every_kind_of_memory, setup,

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import helper
 
 from support import reference
 from support.compare import assert_close
-from support.graph import Graph
+from support.graph import FOREIGN, Graph
 from support.provider import PASSES_CAPTURES, assignment, raises
 
 # Marks a value of an enclosing graph, whose name a branch may have too.
@@ -160,32 +160,10 @@ def test_error_in_a_branch_names_its_node_and_passes(brolly):
 def test_branch_with_a_declined_node(brolly, condition):
     graph = Graph()
     data, weight = graph.random_input(3, 4), graph.random(4, 4)
-    sides = {"then_branch": branch("MatMul", data, weight), "else_branch": branch("Hardmax", data)}
+    sides = {"then_branch": branch("MatMul", data, weight), "else_branch": branch(FOREIGN, data)}
     model = graph.model(graph.node("If", graph.input(np.array(condition)), **sides))
     session = brolly.open(model, fallback=True)
     ours, others = assignment(session)
-    assert (ours, sorted(others)) == ([["MatMul"]], ["Hardmax", "If"])
+    assert (ours, sorted(others)) == ([["MatMul"]], [FOREIGN, "If"])
     [result] = brolly.run(session, graph.feeds, parts=int(condition))
     assert_close(result, reference.run(model, graph.feeds)[0])
-
-
-def test_loop_body_runs_once_an_iteration(brolly):
-    graph = Graph()
-    step = graph.random(4)
-    body = helper.make_graph(
-        [helper.make_node("Add", ["total", graph.constant(step)], ["next"])],
-        "body",
-        [
-            helper.make_tensor_value_info("iteration", TensorProto.INT64, []),
-            helper.make_tensor_value_info("go", TensorProto.BOOL, []),
-            helper.make_tensor_value_info("total", TensorProto.FLOAT, [4]),
-        ],
-        [
-            helper.make_tensor_value_info("go", TensorProto.BOOL, []),
-            helper.make_tensor_value_info("next", TensorProto.FLOAT, [4]),
-        ],
-    )
-    start = graph.random_input(4)
-    total = graph.node("Loop", np.array(5), np.array(True), start, body=body)
-    [result] = brolly.run(brolly.open(graph.model(total), fallback=True), graph.feeds, parts=5)
-    np.testing.assert_allclose(result, graph.feeds[start] + 5 * step, atol=1e-5)

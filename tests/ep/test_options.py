@@ -41,9 +41,10 @@ def test_profiles_that_mean_our_engine(brolly, sum_model, capfd, profile):
 
 
 @pytest.mark.parametrize("options", [{}, {"profile": ""}, {"profile": "Auto"}, {"profile": "0"}])
-def test_auto_without_a_gpu_leaves_what_is_no_decoder(brolly, sum_model, options):
+def test_auto_without_a_gpu_leaves_what_is_no_decoder(brolly, sum_model, capfd, options):
     expected = ([], ["Add"]) if brolly.backend == "cpu" else ([["Add"]], [])
     assert assignment(open_session(brolly, sum_model, **options)) == expected
+    assert ["profile=cpu" in line for line in warnings(capfd)] == [True] * (brolly.backend == "cpu")
 
 
 @pytest.mark.parametrize(("profile", "backend"), [("optimize", "migraphx"), ("1", "directml")])
@@ -90,6 +91,7 @@ def test_bad_option(brolly, sum_model, options, reason):
 
 def test_keys_of_amds_umbrella_are_accepted(brolly, sum_model):
     options = {"model_arch": "llama", "exhaustive_tune": "1", "static_pad_seq_len": "128"}
+    options["compute_mode"] = "balanced"
     assert assignment(open_session(brolly, sum_model, **options)) == ([["Add"]], [])
 
 

@@ -1,5 +1,5 @@
 # The fake CUDA and HIP libraries, and the kernels compiled for the host that they run.
-# docs/testing.md describes them.
+# docs/guide/fakes.md describes them.
 set(vector_flags -mavx2 -mfma -mf16c -fno-math-errno -fno-strict-aliasing)
 
 # AddressSanitizer's pass, made to call device/access.c at each load and store and do nothing else.
@@ -49,8 +49,12 @@ function(fake_kernels name driver pattern family wave_size)
     return()
   endif()
   file(GLOB units CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-       ${PROJECT_SOURCE_DIR}/kernels/gpu/portable/*.cu
-       ${PROJECT_SOURCE_DIR}/kernels/gpu/${family}/*.cu ${PROJECT_SOURCE_DIR}/tests/*/*.cu)
+       ${PROJECT_SOURCE_DIR}/tests/*/*.cu)
+  # Of NVIDIA's chips, Hopper has every unit.
+  string(REPLACE nvidia sm_90 chip ${name})
+  brolly_units_for(${chip} own_units)
+  list(TRANSFORM own_units REPLACE "^(.+)$" "kernels/\\1.cu")
+  list(APPEND units ${own_units})
   set(defines -DFAKE_WAVE_SIZE=${wave_size} -DFAKE_NVIDIA=$<STREQUAL:${family},nvidia>)
   set(objects "")
   foreach(unit IN LISTS units)

@@ -1,6 +1,6 @@
 // How a test steers a fake driver: open the same library as the product, and look up the table
-// named FAKE_GPU_CONTROL. Every function is thread-safe. docs/testing.md lists the variables that
-// do the same from outside a process.
+// named FAKE_GPU_CONTROL. Every function is thread-safe. docs/guide/fakes.md lists the variables
+// that do the same from outside a process.
 #ifndef BROLLY_TESTS_FAKE_CONTROL_H_
 #define BROLLY_TESTS_FAKE_CONTROL_H_
 

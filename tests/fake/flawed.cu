@@ -1,9 +1,9 @@
 #include "tests/fake/flawed.h"
 
-#include "kernels/gpu/arch.h"
+#include "kernels/arch/gpu.h"
 
 #if defined(__CUDA__) || FAKE_NVIDIA
-#include "kernels/gpu/nvidia/instructions.h"
+#include "kernels/arch/nvidia.h"
 
 DEVICE void fetch(const flawed_t& a, float* target, const float* source) {
   copy_async(target, source, true);

@@ -1,4 +1,4 @@
-# Seeded generators. FUZZ_SECONDS=600 makes a campaign of each; see docs/fuzzing.md.
+# Seeded generators. FUZZ_SECONDS=600 makes a campaign of each; see docs/guide/testing.md.
 if(BROLLY_SANITIZE MATCHES thread OR WIN32)
   return()
 endif()

@@ -135,7 +135,8 @@ static void change_type(node_case_t* node) {
 
 // Optional inputs often come in pairs, such as a past key and value.
 static void add_inputs(node_case_t* node) {
-  int slot = (int)below(brolly_min(node->row->max_inputs, MAX_INPUTS - 2) + one_in(8));
+  int slot =
+      (int)below(brolly_min(brolly_max(node->row->max_inputs, 1), MAX_INPUTS - 2) + one_in(8));
   tensor_t tensor = any_tensor(node);
   for (int end = slot + 1 + one_in(2); slot < end; ++slot) node->inputs[slot] = tensor;
   node->input_count = (int)brolly_max(node->input_count, slot);

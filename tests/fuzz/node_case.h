@@ -50,6 +50,9 @@ typedef struct node_case_t {
   attribute_t attributes[MAX_ATTRIBUTES];
 } node_case_t;
 
+// `types` has spaces between its names.
+bool is_one_of(const char* type, const char* types);
+
 node_case_t first_case(const operator_t* row);
 void mutate_case(node_case_t* node);
 void print_node_case(const node_case_t* node);

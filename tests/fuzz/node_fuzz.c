@@ -16,8 +16,6 @@
 
 #define MAX_KEPT 96
 #define MAX_ALLOCATION (32 << 20)
-// The campaign fails unless it has run this many of every hundred operators.
-#define LEAST_PERCENT_RUN 75
 
 typedef struct kept_t {
   node_case_t node;
@@ -95,12 +93,16 @@ static size_t choose_operator(void) {
 }
 
 static void trial(void) {
-  size_t index = choose_operator();
+  static size_t started;
+  size_t index = only || started == operator_count ? choose_operator() : started++;
   family_t* family = &families[index];
   current = family->count ? choose(family)->node : first_case(&operators[index]);
   for (size_t count = family->count ? 1 + below(1 + below(4)) : 0; count--;) mutate_case(&current);
   stage_t stage;
   brolly_status_t status = try_node(&current, queue, &stage);
+  if (!family->count && stage != RAN) {
+    fail("first_cases.c must give a node that runs: %s", brolly_status_message(status));
+  }
   ++family->reached[stage];
   remember(family, (kept_t){current, stage, outcome_of(&current, status)});
   brolly_status_free(status);
@@ -119,7 +121,7 @@ static bool report(void) {
     if (!families[i].reached[RAN] && !only) printf("never ran: %s\n", operators[i].type);
   }
   printf("%ld nodes ran, of %zu of the %zu operators\n", runs, ran, operator_count);
-  return only ? ran > 0 : ran * 100 >= operator_count * LEAST_PERCENT_RUN;
+  return only ? ran > 0 : ran == operator_count;
 }
 
 int main(int count, char** arguments) {

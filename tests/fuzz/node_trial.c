@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/half.h"
+#include "kernels/arch/half.h"
 #include "src/onnx/compile.h"
 #include "src/onnx/import.h"
 #include "src/onnx/lowering.h"
@@ -15,6 +15,7 @@
 // A larger tensor is only declared, and its node is not run.
 #define MAX_ELEMENTS (1 << 15)
 #define MAX_BLOCKS 256
+#define MAX_TRIPS 64
 
 // Every piece is a block of its own, so that a sanitizer sees a read beyond it.
 typedef struct trial_t {
@@ -108,6 +109,58 @@ static brolly_onnx_attribute_t describe_attribute(trial_t* trial, const attribut
   return result;
 }
 
+// A body that hands its inputs on. A Loop's first input, the iteration, comes back last.
+static const brolly_onnx_graph_t* describe_body(trial_t* trial, const brolly_onnx_node_t* node) {
+  bool is_loop = strcmp(node->op_type, "Loop") == 0;
+  size_t count = node->input_count;
+  brolly_onnx_value_t* inputs = keep(trial, NULL, (count + 1) * sizeof(*inputs));
+  for (size_t i = 0; i < count; ++i) {
+    char name[16];
+    snprintf(name, sizeof(name), "b%d", (int)i);
+    inputs[i] = (brolly_onnx_value_t){keep(trial, name, sizeof(name)), node->inputs[i].type, -1};
+    if (is_loop && i < 2) inputs[i].type = i ? BROLLY_TYPE_BOOL : BROLLY_TYPE_I64;
+  }
+  inputs[count] = inputs[0];
+  brolly_onnx_graph_t body = {
+      .inputs = inputs, .input_count = count, .outputs = inputs + is_loop, .output_count = count};
+  return keep(trial, &body, sizeof(body));
+}
+
+// No sequence may enter or leave a model, so one node before makes it, and one after joins it.
+static void add_sequence_nodes(trial_t* trial, brolly_onnx_graph_t* graph,
+                               brolly_onnx_value_t* input, brolly_onnx_value_t* output) {
+  static const int64_t zero = 0;
+  static const brolly_onnx_attribute_t axis = {"axis", BROLLY_ONNX_ATTRIBUTE_INT, 1, &zero};
+  brolly_onnx_node_t own = *graph->nodes;
+  brolly_onnx_node_t* nodes = keep(trial, NULL, 3 * sizeof(*nodes));
+  size_t count = 0;
+  int32_t type = own.input_count ? input->type : BROLLY_TYPE_F32;
+  if (is_one_of(own.op_type,
+                "ConcatFromSequence SequenceAt SequenceErase SequenceInsert SequenceLength")) {
+    nodes[count++] = (brolly_onnx_node_t){
+        "before", "SplitToSequence", "", 11, keep(trial, input, sizeof(*input)), 1, input, 1};
+    *input = (brolly_onnx_value_t){"s", type, -1, .is_sequence = true};
+  }
+  nodes[count++] = own;
+  bool is_empty = is_one_of(own.op_type, "SequenceEmpty");
+  if (is_empty ||
+      is_one_of(own.op_type, "SequenceConstruct SequenceErase SequenceInsert SplitToSequence")) {
+    nodes[count++] = (brolly_onnx_node_t){"after",
+                                          is_empty ? "SequenceLength" : "ConcatFromSequence",
+                                          "",
+                                          11,
+                                          output,
+                                          1,
+                                          keep(trial, output, sizeof(*output)),
+                                          1,
+                                          &axis,
+                                          !is_empty};
+    *output = (brolly_onnx_value_t){"t", type, -1, .is_sequence = true};
+  }
+  graph->nodes = nodes;
+  graph->node_count = count;
+}
+
 static brolly_onnx_graph_t describe_graph(trial_t* trial, const node_case_t* node) {
   brolly_onnx_graph_t graph = {
       .node_count = 1, .inputs = trial->graph_inputs, .outputs = trial->graph_outputs};
@@ -134,7 +187,12 @@ static brolly_onnx_graph_t describe_graph(trial_t* trial, const node_case_t* nod
   brolly_onnx_node_t described = {
       "n",    node->row->type, node->row->domain, node->version, input,
       inputs, output,          outputs,           attribute,     attributes};
+  for (size_t i = 0; i < attributes; ++i) {
+    if (strcmp(attribute[i].name, "body") == 0)
+      attribute[i].graph = describe_body(trial, &described);
+  }
   graph.nodes = keep(trial, &described, sizeof(described));
+  add_sequence_nodes(trial, &graph, input, output);
   return graph;
 }
 
@@ -176,13 +234,18 @@ static brolly_status_t find_element_sizes(const brolly_onnx_graph_t* description
 }
 
 static brolly_status_t advance(trial_t* trial, const brolly_onnx_graph_t* graph, stage_t* stage) {
-  BROLLY_TRY(brolly_onnx_check_node(graph->nodes, NULL));
+  for (size_t i = 0; i < graph->node_count; ++i) {
+    BROLLY_TRY(brolly_onnx_check_node(&graph->nodes[i], NULL));
+  }
   *stage = ACCEPTED;
   int element_sizes[MAX_OUTPUTS];
   brolly_status_t status = find_element_sizes(graph, element_sizes);
+  // A weight's contents are read only now, and several nodes may contradict each other.
+  if (brolly_status_code(status) == BROLLY_INVALID_ARGUMENT) return status;
+  if (status && graph->node_count > 1) return status;
   if (status) fail("accepted alone, but not in a graph: %s", brolly_status_message(status));
   brolly_model_t* model;
-  BROLLY_TRY(brolly_onnx_compile(graph, brolly_queue_device(trial->queue), &model));
+  BROLLY_TRY(brolly_onnx_compile(graph, brolly_queue_device(trial->queue), NULL, &model));
   *stage = COMPILED;
   if (trial->can_run) {
     status = run(trial, model, element_sizes);
@@ -197,10 +260,24 @@ static brolly_status_t advance(trial_t* trial, const brolly_onnx_graph_t* graph,
   return status;
 }
 
+static bool is_endless(const node_case_t* node) {
+  // Even an empty tensor can have a long axis to scan.
+  for (int slot = 0; is_one_of(node->row->type, "Scan") && slot < node->input_count; ++slot) {
+    const numbers_t* dims = &node->inputs[slot].dims;
+    for (int axis = 0; axis < dims->count; ++axis) {
+      if (dims->items[axis] > MAX_TRIPS) return true;
+    }
+  }
+  const tensor_t* trips = &node->inputs[0];
+  return is_one_of(node->row->type, "Loop") &&
+         (trips->knowledge == ABSENT || trips->values.items[0] > MAX_TRIPS);
+}
+
 brolly_status_t try_node(const node_case_t* node, brolly_queue_t* queue, stage_t* out_stage) {
   trial_t trial = {.queue = queue, .can_run = true};
-  brolly_onnx_graph_t graph = describe_graph(&trial, node);
   *out_stage = REFUSED;
+  if (is_endless(node)) return brolly_error(BROLLY_UNSUPPORTED, "the loop is too long to try");
+  brolly_onnx_graph_t graph = describe_graph(&trial, node);
   brolly_status_t status = advance(&trial, &graph, out_stage);
   brolly_code_t code = brolly_status_code(status);
   if (status && code != BROLLY_INVALID_ARGUMENT && code != BROLLY_OUT_OF_RANGE &&

@@ -144,10 +144,11 @@ static const char* value_of(const char* key) {
 static void try_options(void) {
   static const char* const prefixes[] = {("ep." EP_NAME "."), "ep.brollyexecutionprovider.",
                                          ("ep." EP_NAME), "ep.", ""};
-  static const char* const keys[] = {"profile",    "device_id", "strict",    "threads",
-                                     "model_arch", "model_fw",  "cache_dir", ""};
+  static const char* const keys[] = {"profile",   "device_id",    "strict",
+                                     "threads",   "model_arch",   "model_fw",
+                                     "cache_dir", "memory_limit", ""};
   static const char* const variables[] = {"BROLLY_PROFILE", "BROLLY_DEVICE_ID", "BROLLY_STRICT",
-                                          "BROLLY_THREADS"};
+                                          "BROLLY_THREADS", "BROLLY_MEMORY_LIMIT"};
   entry_count = 1 + below(4);
   for (size_t i = 0; i < entry_count; ++i) {
     names[i].bytes[0] = values[i].bytes[0] = '\0';

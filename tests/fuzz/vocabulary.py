@@ -11,7 +11,7 @@ from pathlib import Path
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 LOWERING = Path(__file__).parents[2] / "src" / "onnx"
-KINDS = {"INT", "INTS", "FLOAT", "FLOATS", "STRING", "TENSOR", "GRAPH"}
+KINDS = {"INT", "INTS", "FLOAT", "FLOATS", "STRING", "STRINGS", "TENSOR", "GRAPH"}
 
 
 def rows():

@@ -1,5 +1,5 @@
 # Every family that src/prims defines is checked, so that a new one cannot be forgotten.
-file(GLOB family_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/prims/*.c)
+file(GLOB family_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/prims/*/*.c)
 set(definition "^const brolly_(product|attention)_family_t brolly_[a-z]+_([a-z0-9_]+) =")
 set(families "")
 foreach(source ${family_sources})
@@ -13,8 +13,8 @@ foreach(source ${family_sources})
 endforeach()
 file(CONFIGURE OUTPUT families.inc CONTENT "${families}")
 
-brolly_test_program(kernel_test attention.c attention_cases.c device.c emitter.c main.c product.c
-                    product_cases.c trial.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+brolly_test_program(kernel_test ${sources})
 target_include_directories(kernel_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 function(brolly_kernel_test name backend)

@@ -4,14 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "src/prims/core/modules.h"
 #include "src/runtime/direct.h"
-#include "src/runtime/engine_kernels.h"
 
 struct device_t {
   brolly_device_t* handle;
   brolly_queue_t* queue;
   brolly_target_t target;
-  void* functions[BROLLY_KERNEL_COUNT];
   void* fault_record;
 };
 
@@ -23,12 +22,7 @@ void exit_on_error(brolly_status_t status) {
 }
 
 const char* kernel_name(brolly_kernel_id_t kernel) {
-  static const char* const names[] = {
-#define BROLLY_CPU_KERNEL(name) #name,
-#define BROLLY_GPU_KERNEL(family, unit, name) #name,
-#include "kernels/list.inc"
-  };
-  return names[kernel];
+  return brolly_kernel_rows[kernel].name;
 }
 
 static brolly_backend_t find_backend(const char* name) {
@@ -41,32 +35,17 @@ static brolly_backend_t find_backend(const char* name) {
 }
 
 device_t* device_open(const char* backend, const char* hidden) {
-  static const brolly_target_kind_t kinds[] = {
-      [BROLLY_BACKEND_CPU] = BROLLY_TARGET_CPU,
-      [BROLLY_BACKEND_CUDA] = BROLLY_TARGET_NVIDIA,
-      [BROLLY_BACKEND_HIP] = BROLLY_TARGET_AMD,
-  };
   static device_t device;
   brolly_device_desc_t desc = {.size = sizeof(desc), .backend = find_backend(backend)};
   exit_on_error(brolly_device_open(&desc, &device.handle));
   exit_on_error(brolly_queue_create(device.handle, NULL, &device.queue));
   exit_on_error(brolly_direct_allocate(device.handle, BROLLY_MEMORY_SHARED, sizeof(brolly_fault_t),
                                        &device.fault_record));
-  void* const* functions = NULL;
-  exit_on_error(brolly_engine_kernels(device.handle, &functions));
-  for (brolly_kernel_id_t kernel = 0; kernel < BROLLY_KERNEL_COUNT; ++kernel) {
-    bool is_hidden = hidden && strstr(kernel_name(kernel), hidden);
-    device.functions[kernel] = is_hidden ? NULL : functions[kernel];
+  device.target = brolly_device_target(device.handle);
+  for (brolly_kernel_id_t kernel = 0; hidden && kernel < BROLLY_KERNEL_COUNT; ++kernel) {
+    if (strstr(kernel_name(kernel), hidden)) device.target.has[kernel] = false;
   }
   const brolly_device_info_t* info = brolly_device_info(device.handle);
-  device.target = (brolly_target_t){
-      .kind = kinds[info->backend],
-      .architecture = brolly_architecture_number(info),
-      .processors = (int32_t)info->processors,
-      .wave_size = (int32_t)info->wave_size,
-      .max_shared_bytes = (int32_t)info->max_shared_bytes,
-      .functions = device.functions,
-  };
   printf("%s: %s (%s)\n", backend, info->name, info->architecture);
   return &device;
 }

@@ -3,10 +3,10 @@
 #ifndef BROLLY_TESTS_KERNELS_DEVICE_H_
 #define BROLLY_TESTS_KERNELS_DEVICE_H_
 
-#include "kernels/args/common.h"
+#include "kernels/common.h"
 #include "src/base/launch.h"
 #include "src/base/status.h"
-#include "src/prims/target.h"
+#include "src/prims/core/target.h"
 
 typedef struct device_t device_t;
 

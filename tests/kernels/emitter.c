@@ -5,23 +5,34 @@
 #include <string.h>
 
 #include "src/base/checked.h"
+#include "src/prims/core/launch_list.h"
+#include "src/prims/core/modules.h"
 
 #define MAX_LAUNCHES 256
 #define COUNTER_BYTES (BROLLY_EMITTER_COUNTERS * sizeof(uint32_t))
 
-struct brolly_emitter_t {
+typedef struct harness_t {
+  brolly_emitter_t emitter;  // of which primitives read only the target
   brolly_launch_t launches[MAX_LAUNCHES];
   size_t count;
   trial_t* trial;
   tensor_t* counters;
-};
+} harness_t;
+
+static bool launched[BROLLY_KERNEL_COUNT];
+
+bool was_launched(brolly_kernel_id_t kernel) {
+  return launched[kernel];
+}
 
 brolly_emitter_t* emitter_create(trial_t* trial) {
-  brolly_emitter_t* emitter = allocate_or_exit(1, sizeof(*emitter));
-  emitter->trial = trial;
-  emitter->counters = tensor_make(trial, "counters", BROLLY_TYPE_I32, BROLLY_EMITTER_COUNTERS, 0);
-  memset(emitter->counters->host, 0, COUNTER_BYTES);
-  return emitter;
+  harness_t* harness = allocate_or_exit(1, sizeof(*harness));
+  harness->trial = trial;
+  harness->counters = tensor_make(trial, "counters", BROLLY_TYPE_I32, BROLLY_EMITTER_COUNTERS, 0);
+  memset(harness->counters->host, 0, COUNTER_BYTES);
+  harness->emitter =
+      (brolly_emitter_t){.target = &trial->target, .counters = harness->counters->device};
+  return &harness->emitter;
 }
 
 void emitter_destroy(brolly_emitter_t* emitter) {
@@ -29,18 +40,19 @@ void emitter_destroy(brolly_emitter_t* emitter) {
 }
 
 brolly_status_t emitter_flush(brolly_emitter_t* emitter) {
-  size_t count = emitter->count;
-  emitter->count = 0;
-  BROLLY_TRY(device_launch(emitter->trial->device, emitter->launches, count));
-  tensor_download(emitter->trial, emitter->counters);
+  harness_t* harness = (harness_t*)emitter;
+  size_t count = harness->count;
+  harness->count = 0;
+  BROLLY_TRY(device_launch(harness->trial->device, harness->launches, count));
+  tensor_download(harness->trial, harness->counters);
   for (int64_t i = 0; i < BROLLY_EMITTER_COUNTERS; ++i) {
-    trial_compare_exactly(emitter->trial, emitter->counters, i, 0);
+    trial_compare_exactly(harness->trial, harness->counters, i, 0);
   }
   return NULL;
 }
 
 const brolly_target_t* brolly_emitter_target(const brolly_emitter_t* emitter) {
-  return device_target(emitter->trial->device);
+  return emitter->target;
 }
 
 static void note_kernel(trial_t* trial, const char* name) {
@@ -51,21 +63,22 @@ static void note_kernel(trial_t* trial, const char* name) {
 
 brolly_status_t brolly_emit(brolly_emitter_t* emitter, brolly_kernel_id_t kernel,
                             brolly_grid_t grid, const void* arguments, size_t argument_bytes) {
-  const brolly_target_t* target = brolly_emitter_target(emitter);
+  harness_t* harness = (harness_t*)emitter;
+  const brolly_target_t* target = emitter->target;
   const char* name = kernel_name(kernel);
-  note_kernel(emitter->trial, name);
-  if (!brolly_target_has(target, kernel)) {
-    return brolly_error(BROLLY_INTERNAL, "the device has no kernel %s", name);
-  }
+  note_kernel(harness->trial, name);
+  void* function;
+  BROLLY_TRY(brolly_load_kernel(target, kernel, &function));
   bool is_gpu = target->kind != BROLLY_TARGET_CPU;
   if (grid.x < 1 || grid.x > INT32_MAX || grid.y > UINT16_MAX || grid.z > UINT16_MAX ||
       (is_gpu && grid.shared_bytes > target->max_shared_bytes) ||
-      argument_bytes > BROLLY_MAX_ARGUMENT_BYTES || emitter->count == MAX_LAUNCHES) {
+      argument_bytes > BROLLY_MAX_ARGUMENT_BYTES || harness->count == MAX_LAUNCHES) {
     return brolly_error(BROLLY_INTERNAL, "the launch of %s is past a limit", name);
   }
-  brolly_launch_t* launch = &emitter->launches[emitter->count++];
+  launched[kernel] = true;
+  brolly_launch_t* launch = &harness->launches[harness->count++];
   *launch = (brolly_launch_t){
-      .function = target->functions[kernel],
+      .function = function,
       .grid = {(uint32_t)grid.x, (uint32_t)brolly_max(grid.y, 1), (uint32_t)brolly_max(grid.z, 1)},
       .threads = (uint32_t)grid.threads,
       .shared_bytes = (uint32_t)grid.shared_bytes,
@@ -78,10 +91,11 @@ brolly_status_t brolly_emit(brolly_emitter_t* emitter, brolly_kernel_id_t kernel
 brolly_status_t brolly_emitter_scratch(brolly_emitter_t* emitter, int64_t count,
                                        size_t element_size, void** out_memory) {
   int64_t bytes = count * (int64_t)element_size;
-  *out_memory = tensor_make(emitter->trial, "scratch", BROLLY_TYPE_U8, bytes, false)->device;
+  *out_memory =
+      tensor_make(((harness_t*)emitter)->trial, "scratch", BROLLY_TYPE_U8, bytes, false)->device;
   return NULL;
 }
 
 uint32_t* brolly_emitter_counters(const brolly_emitter_t* emitter) {
-  return emitter->counters->device;
+  return emitter->counters;
 }

@@ -11,4 +11,7 @@ void emitter_destroy(brolly_emitter_t* emitter);
 // Runs and forgets the launches emitted so far.
 brolly_status_t emitter_flush(brolly_emitter_t* emitter);
 
+// Whether any trial has launched the kernel.
+bool was_launched(brolly_kernel_id_t kernel);
+
 #endif  // BROLLY_TESTS_KERNELS_EMITTER_H_

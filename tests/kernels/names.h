@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/args/common.h"
+#include "kernels/common.h"
 
 // Appends ",word" for each bit that is set; `words` is in the order of the bits.
 static inline void append_flags(char* name, size_t capacity, int flags, const char* const* words) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "src/base/checked.h"
+#include "tests/kernels/epilogue.h"
 
 #define NORM_EPSILON 1e-2F  // large enough that leaving it out shows
 // A product with more multiplications than this is checked on a sample of its outputs.
@@ -146,12 +147,16 @@ static void read_input(const tensor_t* x, const tensor_t* norm_weight, int64_t r
   }
 }
 
-static double activate(int flags, double v) {
-  if (flags & PRODUCT_SILU) return v / (1 + exp(-v));
-  if (flags & PRODUCT_GELU) {
-    return v / 2 * (1 + tanh(sqrt(2 / acos(-1)) * (v + 0.044715 * v * v * v)));
-  }
-  return v;
+static brolly_epilogue_t epilogue_of(const product_case_t* test) {
+  brolly_activation_kind_t kind = BROLLY_ACTIVATION_NONE;
+  if (test->flags & PRODUCT_SILU) kind = BROLLY_ACTIVATION_SILU;
+  if (test->flags & PRODUCT_GELU) kind = BROLLY_ACTIVATION_GELU_TANH;
+  if (test->flags & PRODUCT_CLAMP) kind = BROLLY_ACTIVATION_CLAMP;
+  return (brolly_epilogue_t){.activation = test_activation(kind),
+                             .scale = test->flags & PRODUCT_SCALE ? -0.75F : 1,
+                             .columns = test->n,
+                             .gated = (test->flags & PRODUCT_GATED) != 0,
+                             .type = test->type};
 }
 
 typedef struct operands_t {
@@ -165,6 +170,7 @@ typedef struct operands_t {
 
 static void compare_product(trial_t* trial, const product_case_t* test, const operands_t* o) {
   int64_t k = test->k;
+  brolly_epilogue_t epilogue = epilogue_of(test);
   bool is_full = k * test->m * test->n <= FULL_CHECK_WORK;
   int64_t rows = is_full ? test->m : brolly_min(test->m, SAMPLED_ROWS);
   int64_t columns = is_full ? test->n : brolly_min(test->n, SAMPLED_COLUMNS);
@@ -182,9 +188,9 @@ static void compare_product(trial_t* trial, const product_case_t* test, const op
     if (test->flags & PRODUCT_GATED) read_row(&o->w[1], column, up);
     for (int64_t r = 0; r < rows; ++r) {
       int64_t index = row_indices[r] * test->n + column;
-      double value = dot(inputs + r * k, gate, k) + (o->bias ? tensor_get(o->bias, column) : 0);
-      value = activate(test->flags, value);
-      if (test->flags & PRODUCT_GATED) value *= dot(inputs + r * k, up, k);
+      double value = epilogue.scale * dot(inputs + r * k, gate, k);
+      value = activate(epilogue.activation, value + (o->bias ? tensor_get(o->bias, column) : 0));
+      if (test->flags & PRODUCT_GATED) value *= epilogue.scale * dot(inputs + r * k, up, k);
       if (o->residual) value += tensor_get(o->residual, index);
       trial_compare(trial, o->y, index, value);
     }
@@ -192,6 +198,26 @@ static void compare_product(trial_t* trial, const product_case_t* test, const op
   free(inputs);
   free(row_indices);
   if (!is_full) trial_expect_written(trial, o->y);
+}
+
+// Checks the sum, and makes that and the outer weight the operands of the norm that follows.
+static bool run_with_sandwich(trial_t* trial, const brolly_product_family_t* family,
+                              const brolly_product_t* product, operands_t* o) {
+  int64_t k = product->format.k;
+  tensor_t* inner = tensor_make_uniform(trial, "inner weight", BROLLY_TYPE_F32, k, false, 0.5, 1.5);
+  tensor_t* skip = tensor_make_uniform(trial, "skip", BROLLY_TYPE_F32, k, false, -1, 1);
+  tensor_t* sum = tensor_make(trial, "sum", BROLLY_TYPE_F32, k, false);
+  o->norm_weight = tensor_make_uniform(trial, "norm weight", BROLLY_TYPE_F32, k, false, 0.5, 1.5);
+  brolly_sandwich_t sandwich = {inner->device, o->norm_weight->device, skip->device,
+                                sum->device,   NORM_EPSILON,           NORM_EPSILON};
+  if (!trial_run(trial, family->emit_sandwich(trial->emitter, product, &sandwich))) return false;
+  tensor_download(trial, sum);
+  double* row = allocate_or_exit((size_t)k, sizeof(double));
+  read_input(o->x, inner, 0, k, row);
+  for (int64_t c = 0; c < k; ++c) trial_compare(trial, sum, c, row[c] + tensor_get(skip, c));
+  free(row);
+  o->x = sum;
+  return true;
 }
 
 static void check_product(trial_t* trial, const brolly_product_family_t* family,
@@ -224,15 +250,18 @@ static void check_product(trial_t* trial, const brolly_product_family_t* family,
       .packed = pack(trial, family, o.w),
       .x = o.x->device,
       .norm_weight = tensor_address(o.norm_weight),
-      .bias = tensor_address(o.bias),
-      .residual = tensor_address(o.residual),
-      .y = o.y->device,
-      .m = m,
+      .epilogue = epilogue_of(test),
+      .m = test->m,
       .norm_epsilon = NORM_EPSILON,
   };
-  if (flags & PRODUCT_SILU) product.activation = BROLLY_ACTIVATION_SILU;
-  if (flags & PRODUCT_GELU) product.activation = BROLLY_ACTIVATION_GELU_TANH;
-  if (!product.packed || !trial_run(trial, family->emit_product(trial->emitter, &product))) return;
+  product.epilogue.bias = tensor_address(o.bias);
+  product.epilogue.residual = tensor_address(o.residual);
+  product.epilogue.y = o.y->device;
+  if (!product.packed) return;
+  bool has_run = flags & PRODUCT_SANDWICH
+                     ? run_with_sandwich(trial, family, &product, &o)
+                     : trial_run(trial, family->emit_product(trial->emitter, &product));
+  if (!has_run) return;
   tensor_download(trial, o.y);
   compare_product(trial, test, &o);
 }
@@ -282,6 +311,7 @@ static void check_lookup(trial_t* trial, const brolly_product_family_t* family,
 
 void product_check(trial_t* trial, const brolly_product_family_t* family,
                    const product_case_t* test) {
+  steer(trial, test->steering);
   if (test->flags & PRODUCT_LOOKUP) {
     check_lookup(trial, family, test);
   } else {

@@ -2,8 +2,8 @@
 #ifndef BROLLY_TESTS_KERNELS_PRODUCT_H_
 #define BROLLY_TESTS_KERNELS_PRODUCT_H_
 
-#include "src/prims/product_family.h"
-#include "tests/kernels/trial.h"
+#include "src/prims/gemm/product_family.h"
+#include "tests/kernels/steering.h"
 
 enum {
   PRODUCT_ZERO_POINTS = 1 << 0,
@@ -20,6 +20,9 @@ enum {
   PRODUCT_LOOKUP = 1 << 11,     // looks up m rows instead
   PRODUCT_BAD_INDEX = 1 << 12,
   PRODUCT_NAN = 1 << 13,  // in the last row of x, which must spoil that row and no other
+  PRODUCT_CLAMP = 1 << 14,
+  PRODUCT_SCALE = 1 << 15,
+  PRODUCT_SANDWICH = 1 << 16,
 };
 
 typedef struct product_case_t {
@@ -30,6 +33,8 @@ typedef struct product_case_t {
   int n;
   int k;
   int flags;
+  steering_t steering;
+  const brolly_product_family_t* family;  // NULL for each that accepts the case
 } product_case_t;
 
 typedef void (*product_visitor_t)(const product_case_t* test, void* context);

@@ -1,5 +1,6 @@
 // Which products and lookups are checked.
 #include "src/base/checked.h"
+#include "src/prims/gemm/gemm.h"
 #include "tests/kernels/names.h"
 #include "tests/kernels/product.h"
 
@@ -37,10 +38,6 @@ static void add_row_counts(const walk_t* walk) {
   add(walk, 32, 130, 72, 128, MLP_FLAGS);
   if (walk->bits == 4) add(walk, 16, 3100, 3, 16, PRODUCT_RESIDUAL);
   add(walk, 32, 300, 40, 64, PRODUCT_NORM | PRODUCT_BIAS);
-  // On the fake's four multiprocessors, these take each size of slab.
-  for (int m = 45; !walk->bits && walk->type == F16 && m < 112; m += 16) {
-    add(walk, 32, m, 250, 328, PRODUCT_BIAS | PRODUCT_RESIDUAL);
-  }
 }
 
 static void add_blocks(const walk_t* walk) {
@@ -75,7 +72,8 @@ static void add_fusions(const walk_t* walk) {
       PRODUCT_NORM | PRODUCT_BIAS,
       PRODUCT_SILU | PRODUCT_RESIDUAL,
       PRODUCT_GELU | PRODUCT_BIAS,
-      PRODUCT_GATED,
+      PRODUCT_GATED | PRODUCT_SCALE,
+      PRODUCT_CLAMP | PRODUCT_SCALE | PRODUCT_BIAS,
       MLP_FLAGS,
       PRODUCT_NORM | PRODUCT_GATED | PRODUCT_GELU | PRODUCT_BIAS | PRODUCT_RESIDUAL |
           PRODUCT_ZERO_POINTS | PRODUCT_MISALIGNED,
@@ -89,7 +87,8 @@ static void add_fusions(const walk_t* walk) {
 }
 
 static void add_lookups(const walk_t* walk) {
-  add(walk, 32, 1, 200, 256, PRODUCT_LOOKUP);
+  product_case_t plain = {walk->type, walk->bits, walk->bits ? 32 : 0, 1, 200, 256, PRODUCT_LOOKUP};
+  walk->visit(&plain, walk->context);
   add(walk, 32, 6, 50, 80, PRODUCT_LOOKUP | PRODUCT_ZERO_POINTS | PRODUCT_TRANSPOSED);
   add(walk, 16, 37, 131, 49, PRODUCT_LOOKUP | PRODUCT_ZERO_POINTS | PRODUCT_MISALIGNED);
   add(walk, 128, 4, 64, 1152, PRODUCT_LOOKUP | PRODUCT_MISALIGNED);
@@ -145,7 +144,71 @@ static void add_models(const walk_t* walk) {
   add(walk, 32, 2048, 128256, 2048, PRODUCT_LOOKUP);
 }
 
+// A ragged tile beside a whole one, and then few tiles with k in some splits and in many.
+static void add_gemm_row(const brolly_gemm_row_t* row, product_visitor_t visit, void* context) {
+  static const int widths[] = {
+      [BROLLY_LOADER_QUANTISED] = 4, [BROLLY_LOADER_PACKED_Q4] = 4, [BROLLY_LOADER_PACKED_Q8] = 8};
+  int gated = row->slices > 1 ? 0 : PRODUCT_GATED;
+  const struct {
+    int m, n, k, flags, processors;
+  } shapes[] = {
+      {row->m + 9, row->n + 13, 3 * row->depth + 8, PRODUCT_GELU | PRODUCT_RESIDUAL, 1},
+      {row->m + 9, row->n / 2 + 8, row->depth,
+       gated | PRODUCT_NORM | PRODUCT_SILU | PRODUCT_RESIDUAL, 1},
+      {17, 24, 2048, gated | PRODUCT_CLAMP | PRODUCT_ZERO_POINTS | PRODUCT_SCALE, 4},
+      {16, 19, 4700, PRODUCT_RESIDUAL | PRODUCT_MISALIGNED, 64},
+  };
+  int bits = widths[row->loader];
+  for (size_t i = 0; i < BROLLY_COUNT_OF(shapes); ++i) {
+    product_case_t test = {row->type,
+                           bits,
+                           bits ? 32 : 0,
+                           shapes[i].m,
+                           shapes[i].n,
+                           shapes[i].k,
+                           (shapes[i].flags | PRODUCT_BIAS) & ~(bits ? 0 : PRODUCT_ZERO_POINTS),
+                           {kernel_name(row->kernel), shapes[i].processors},
+                           row->loader >= BROLLY_LOADER_PACKED ? &brolly_product_fragments
+                                                               : &brolly_product_row_major};
+    visit(&test, context);
+  }
+}
+
+static void add_gemv_rows(product_visitor_t visit, void* context) {
+  static const product_case_t cases[] = {
+#define ROW(name, chips, type, bits, instructions, rows, rate)                           \
+  {BROLLY_TYPE_##type,           bits,    (bits) ? 32 : 0,          (rows) + 1, 37, 200, \
+   MLP_FLAGS | PRODUCT_RESIDUAL, {#name}, &brolly_product_row_major},
+#include "kernels/gemm/gemv.inc"
+#include "kernels/gemm/gemv_amd.inc"
+#undef ROW
+#define ROW(name, chips, type, kind, bits, zeros, ...)                            \
+  {BROLLY_TYPE_##type,                                                            \
+   (bits) % 16,                                                                   \
+   (bits) % 16 ? 32 : 0,                                                          \
+   BROLLY_GEMV_##kind == BROLLY_GEMV_BATCH ? 3 : 1,                               \
+   70,                                                                            \
+   264,                                                                           \
+   (BROLLY_GEMV_##kind == BROLLY_GEMV_SANDWICH ? PRODUCT_SANDWICH | PRODUCT_GATED \
+                                               : PRODUCT_NORM) |                  \
+       ((zeros) ? PRODUCT_ZERO_POINTS : 0),                                       \
+   {#name},                                                                       \
+   &brolly_product_fragments},
+#include "kernels/gemm/gemv_bf16_nvidia.inc"
+#include "kernels/gemm/gemv_nvidia.inc"
+#undef ROW
+      // Too few rows to fill the device.
+      {F16, 0, 0, 1, 5, 30000, PRODUCT_BIAS | PRODUCT_GATED, {.processors = 132}},
+  };
+  for (size_t i = 0; i < BROLLY_COUNT_OF(cases); ++i) visit(&cases[i], context);
+}
+
 void product_visit_cases(bool large, product_visitor_t visit, void* context) {
+  add_gemv_rows(visit, context);
+  for (size_t i = 0; i < brolly_gemm_row_count; ++i) {
+    const brolly_gemm_row_t* row = &brolly_gemm_rows[i];
+    if (row->loader != BROLLY_LOADER_IM2COL) add_gemm_row(row, visit, context);
+  }
   static const brolly_type_t types[] = {F16, F32, BROLLY_TYPE_BF16};
   static const int widths[] = {4, 8, 0};
   for (size_t t = 0; t < BROLLY_COUNT_OF(types); ++t) {
@@ -163,12 +226,14 @@ void product_visit_cases(bool large, product_visitor_t visit, void* context) {
 }
 
 void product_describe(const product_case_t* test, char* name, size_t capacity) {
-  static const char* const words[] = {"zeros",    "gated",  "norm",       "bias",       "residual",
-                                      "silu",     "gelu",   "misaligned", "transposed", "huge_sums",
-                                      "outliers", "lookup", "bad_index",  "nan"};
+  static const char* const words[] = {
+      "zeros",     "gated",      "norm",       "bias",      "residual", "silu",
+      "gelu",      "misaligned", "transposed", "huge_sums", "outliers", "lookup",
+      "bad_index", "nan",        "clamp",      "scale",     "sandwich"};
   (void)snprintf(name, capacity, "%s,bits=%d,block=%d,m=%d,n=%d,k=%d", float_name(test->type),
                  test->bits, test->block, test->m, test->n, test->k);
   append_flags(name, capacity, test->flags, words);
+  describe_steering(test->steering, name, capacity);
 }
 
 brolly_weight_format_t product_format(const product_case_t* test) {

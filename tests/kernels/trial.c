@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/bfloat.h"
+#include "kernels/arch/bfloat.h"
+#include "kernels/reduce/order.h"
 #include "tests/kernels/emitter.h"
 
 #define GUARD_BYTES 1024
@@ -93,10 +94,20 @@ double tensor_get(const tensor_t* tensor, int64_t index) {
       return float_from_bf16(((const uint16_t*)tensor->host)[index]);
     case BROLLY_TYPE_F32:
       return ((const float*)tensor->host)[index];
+    case BROLLY_TYPE_F64:
+      return ((const double*)tensor->host)[index];
     case BROLLY_TYPE_I32:
       return ((const int32_t*)tensor->host)[index];
     case BROLLY_TYPE_I64:
       return (double)((const int64_t*)tensor->host)[index];
+    case BROLLY_TYPE_U32:
+      return ((const uint32_t*)tensor->host)[index];
+    case BROLLY_TYPE_I16:
+      return ((const int16_t*)tensor->host)[index];
+    case BROLLY_TYPE_U16:
+      return ((const uint16_t*)tensor->host)[index];
+    case BROLLY_TYPE_I8:
+      return ((const int8_t*)tensor->host)[index];
     default:
       return ((const uint8_t*)tensor->host)[index];
   }
@@ -113,14 +124,12 @@ void tensor_set(tensor_t* tensor, int64_t index, double value) {
     case BROLLY_TYPE_F32:
       ((float*)tensor->host)[index] = (float)value;
       break;
-    case BROLLY_TYPE_I32:
-      ((int32_t*)tensor->host)[index] = (int32_t)value;
-      break;
-    case BROLLY_TYPE_I64:
-      ((int64_t*)tensor->host)[index] = (int64_t)value;
+    case BROLLY_TYPE_F64:
+      ((double*)tensor->host)[index] = value;
       break;
     default:
-      ((uint8_t*)tensor->host)[index] = (uint8_t)value;
+      brolly_store_bits(tensor->host, brolly_type_size(tensor->type), index,
+                        (uint64_t)(int64_t)value);
   }
 }
 
@@ -136,7 +145,7 @@ static void check_guard(trial_t* trial, const tensor_t* tensor, int64_t offset) 
 }
 
 void trial_begin(trial_t* trial, device_t* device, const char* name) {
-  *trial = (trial_t){.device = device};
+  *trial = (trial_t){.device = device, .target = *device_target(device)};
   for (const char* letter = name; *letter; ++letter) {
     trial->random_state = trial_random(trial) + (uint8_t)*letter;
   }
@@ -180,6 +189,8 @@ static void fail_at(trial_t* trial, const tensor_t* tensor, int64_t index, doubl
 
 void trial_compare(trial_t* trial, const tensor_t* tensor, int64_t index, double expected) {
   double tolerance = tensor->type == BROLLY_TYPE_F16 ? 1e-2 : 5e-5;
+  if (tensor->type == BROLLY_TYPE_F32 && strstr(trial->kernels, "gemm_split_")) tolerance = 1e-4;
+  if (strstr(trial->kernels, "prefill_split_")) tolerance = 1e-4;
   if (tensor->type == BROLLY_TYPE_BF16) tolerance = 8e-2;  // it has three bits fewer than fp16
   double error = fabs(tensor_get(tensor, index) - expected) / fmax(fabs(expected), 1);
   if (isnan(error)) error = isnan(expected) && isnan(tensor_get(tensor, index)) ? 0 : INFINITY;

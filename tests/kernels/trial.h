@@ -2,8 +2,8 @@
 #ifndef BROLLY_TESTS_KERNELS_TRIAL_H_
 #define BROLLY_TESTS_KERNELS_TRIAL_H_
 
-#include "kernels/args/common.h"
-#include "src/prims/emitter.h"
+#include "kernels/common.h"
+#include "src/prims/core/emitter.h"
 #include "tests/kernels/device.h"
 
 // Memory on the device with a mirror on the host. Both start out as 0xff bytes, which are NaN in
@@ -21,6 +21,7 @@ typedef struct tensor_t {
 
 typedef struct trial_t {
   device_t* device;
+  brolly_target_t target;  // a copy of the device's, which a case may change to steer the selector
   brolly_emitter_t* emitter;
   uint64_t random_state;
   tensor_t* tensors;

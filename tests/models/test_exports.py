@@ -1,4 +1,4 @@
-"""Transformers as PyTorch exports them run whole, at several shapes in one session."""
+"""Transformers and detectors as PyTorch exports them run whole, at several shapes a session."""
 
 import subprocess
 import sys
@@ -12,18 +12,25 @@ from onnx import helper
 from onnxruntime.transformers.optimizer import optimize_model
 
 from support import reference
-from support.compare import assert_close
+from support.compare import FLOATS, assert_close
 from support.graph import Graph
 from support.quantized import random_quantized
 
 EXPORTS = Path(__file__).parent.parent / "exports"
 TORCH_PYTHON = EXPORTS.parent.parent / ".deps" / "torch" / "bin" / "python"
 TINY = sorted(path.stem for path in EXPORTS.glob("*.onnx"))
+DETECTORS = ["faster_rcnn", "mask_rcnn", "keypoint_rcnn", "retinanet", "deformable_detr"]
+NETWORKS = [
+    *("unet-script14", "unet-dynamo", "vae_decoder-script17", "vae_decoder-dynamo"),
+    *("wav2vec2-script14", "trocr-script17", "trocr-dynamo"),
+    *("detr-script14", "detr-script20", "detr-dynamo"),
+]
 
 
-def check(brolly, path, runs, tolerance=None):
-    session = brolly.session(path)
-    expected = reference.session(onnx.load(path))
+def check(brolly, path, runs, tolerance=None, original=None):
+    """The reference runs `original`, if there is one."""
+    session = brolly.session(path, strict="1")
+    expected = reference.session(onnx.load(original or path))
     for feeds in runs:
         pairs = zip(
             brolly.run(session, feeds), expected.run(None, reference.widen(feeds)), strict=True
@@ -44,11 +51,13 @@ def check_export(brolly, folder, name, tolerance=None):
     check(brolly, folder / f"{name}.onnx", load_runs(folder, name), tolerance)
 
 
-def export(folder, name, size):
+def run_with_torch(script, *arguments):
     python = TORCH_PYTHON if TORCH_PYTHON.exists() else sys.executable
-    subprocess.run(
-        [python, EXPORTS / "export.py", name, "--size", size, "--folder", folder], check=True
-    )
+    subprocess.run([python, EXPORTS / script, *arguments], check=True)
+
+
+def export(folder, name, size):
+    run_with_torch("export.py", name, "--size", size, "--folder", folder)
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -111,3 +120,45 @@ def test_trained(brolly, tmp_path, name):
 def test_full_size(brolly, tmp_path, name):
     export(tmp_path, name, "full")
     check_export(brolly, tmp_path, name, 2e-2 if "fp16" in name else None)
+
+
+@pytest.fixture(scope="module")
+def detectors(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detectors")
+    run_with_torch("detectors.py", *DETECTORS, "--folder", folder)
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DETECTORS)
+def test_detector(brolly, detectors, name):
+    check_export(brolly, detectors, name)
+
+
+@pytest.fixture(scope="module")
+def networks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("networks")
+    run_with_torch("networks.py", *NETWORKS, "--folder", folder)
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NETWORKS)
+def test_network(brolly, networks, name):
+    check_export(brolly, networks, name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["unet-script14", "vae_decoder-script17"])
+def test_optimised_diffusion(brolly, networks, tmp_path, monkeypatch, name, dtype):
+    """The CPU provider lacks what this optimiser writes, so it runs the plain export."""
+    # Its own way to count the heads fails with the newest numpy.
+    monkeypatch.setattr("fusion_attention_unet.FusionAttentionUnet.get_num_heads", lambda *_: 2)
+    original, path = networks / f"{name}.onnx", tmp_path / "model.onnx"
+    model = optimize_model(str(original), "unet" if "unet" in name else "vae", opt_level=0)
+    assert {"NhwcConv", "GroupNorm"} <= {node.op_type for node in model.nodes()}
+    if dtype == np.float16:
+        model.convert_float_to_float16(keep_io_types=True)
+    model.save_model_to_file(str(path))
+    check(brolly, path, load_runs(networks, name), 2e-2 if dtype == np.float16 else None, original)

@@ -10,7 +10,7 @@ import pytest
 from support.compare import assert_close
 from support.decoder import LLAMA, Conversation, Decoder, SharedCache, fixture_path
 from support.graph import Graph, save_with_weight_file, set_external_data
-from support.provider import as_source, raises
+from support.provider import ORT_RELEASE, as_source, raises
 from support.quantized import random_quantized
 from support.reference import WEIGHT_FOLDER_KEY
 
@@ -89,6 +89,56 @@ def test_links_as_the_hub_cache_makes_them(brolly, layers, path, tmp_path):
         blob = file.rename(blobs / f"hash_of_{file.stem}")
         file.symlink_to(os.path.relpath(blob, file.parent))
     layers.check(brolly, path)
+
+
+class HubCache:
+    """As huggingface_hub lays it out: small files in the repository, and large ones shared."""
+
+    def __init__(self, root, model):
+        self.store = root / "hub" / "blobs"
+        self.repository = root / "hub" / "models--owner--name"
+        self.model = self.repository / "snapshots" / ("c" * 40) / "onnx" / "model.onnx"
+        self.marker = self.store / ".huggingface-shared-blobs"
+        for folder in (self.store, self.repository / "blobs", self.model.parent):
+            folder.mkdir(parents=True)
+        self.marker.write_text("1\n")
+        self.weights = save_with_weight_file(model, self.model)
+
+    def move(self, file, digit, shared):
+        places = [self.repository / "blobs" / (digit * 64), self.store / (digit * 2) / (digit * 64)]
+        for place in places[: 1 + shared]:
+            file = move_and_link(file, place)
+
+
+def move_and_link(file, place):
+    place.parent.mkdir(parents=True, exist_ok=True)
+    file.rename(place)
+    file.symlink_to(os.path.relpath(place, file.parent))
+    return place
+
+
+@pytest.mark.skipif(ORT_RELEASE < 32, reason="ONNX Runtime refuses such links itself")
+@pytest.mark.parametrize("model_is_shared", [False, True])
+def test_links_into_the_hub_caches_shared_blobs(brolly, layers, tmp_path, model_is_shared):
+    cache = HubCache(tmp_path, layers.model)
+    cache.move(cache.model, "a", model_is_shared)
+    cache.move(cache.weights, "b", True)
+    layers.check(brolly, cache.model)
+    (tmp_path / "linked").symlink_to(cache.model.parent)
+    layers.check(brolly, tmp_path / "linked" / "model.onnx")
+
+
+@pytest.mark.parametrize("target", ["hub/token", "other/blobs/bb/" + "b" * 64, "unmarked"])
+def test_links_that_leave_the_hub_cache(brolly, layers, tmp_path, target):
+    cache = HubCache(tmp_path, layers.model)
+    cache.move(cache.model, "a", False)
+    if target == "unmarked":
+        cache.move(cache.weights, "b", True)
+        cache.marker.unlink()
+    else:
+        place = move_and_link(cache.weights, tmp_path / target)
+        (place.parent.parent / cache.marker.name).write_text("1\n")
+    check_refused(brolly, layers, cache.model, "escapes|outside the")
 
 
 def test_decoder_from_bytes(brolly):

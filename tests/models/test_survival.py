@@ -1,19 +1,18 @@
 """A long-lived process: its memory stays flat, and it outlives a full device."""
 
-import ctypes
 import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 
 from support import reference
 from support.compare import assert_close
 from support.decoder import LLAMA, Conversation, SharedCache, open_fixture
 from support.graph import Graph
+from support.memory import device_tensor, heap_bytes
 from support.provider import raises
 
 THREADS = 8
@@ -60,21 +59,11 @@ class Prompts:
         assert_close(self.session.run(["logits"], feeds)[0], expected)
 
 
-class Heap(ctypes.Structure):
-    """glibc's mallinfo2."""
-
-    _fields_ = [("fields", ctypes.c_size_t * 10)]
-    MAPPED, IN_USE = 4, 7
-
-
 def memory_now(brolly):
     gc.collect()
-    measure = ctypes.CDLL(None).mallinfo2
-    measure.restype = Heap
-    heap = measure().fields
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return {
-        "heap": heap[Heap.IN_USE] + heap[Heap.MAPPED],
+        "heap": heap_bytes(),
         "resident": pages * os.sysconf("SC_PAGE_SIZE"),
         "allocations": brolly.counter("driver_allocations"),
     }
@@ -117,14 +106,10 @@ def test_memory_is_flat_for_long(brolly):
 
 def fill_device(brolly):
     """Tensors that leave no room for another megabyte."""
-    metadata = brolly.devices[0].ep_metadata
-    place = "gpu", int(metadata["device_id"]), int(metadata["memory_vendor_id"])
     tensors = []
     for shift in range(36, 19, -2):
-        while (
-            t := ort.OrtValue.ortvalue_from_shape_and_type([1 << shift], np.uint8, *place)
-        ).data_ptr():
-            tensors.append(t)
+        while (tensor := device_tensor(brolly, 1 << shift)).data_ptr():
+            tensors.append(tensor)
     return tensors
 
 

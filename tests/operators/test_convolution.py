@@ -72,6 +72,8 @@ TRANSPOSED = {
     "dilated": ((1, 4, 5, 4), (4, 2, 3, 2), {"strides": [2, 1], "dilations": [3, 2]}),
     "grouped": ((2, 16, 3, 3), (16, 3, 3, 3), {"group": 2, "strides": [2, 2]}),
     "depthwise": ((1, 6, 3, 3), (6, 1, 4, 4), {"group": 6, "strides": [2, 2]}),
+    "multiplier": ((2, 3, 3, 2, 4), (3, 2, 2, 1, 3), {"group": 3, "strides": [2, 1, 2]}),
+    "depthwise_audio": ((2, 16, 9), (16, 1, 12), {"group": 16, "strides": [2], "pads": [5, 5]}),
     "same": ((1, 4, 3, 4), (4, 2, 3, 3), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}),
     "sized": ((1, 4, 3, 4), (4, 2, 3, 3), {"strides": [2, 2], "output_shape": [6, 8]}),
     "audio": ((2, 8, 9), (8, 4, 8), {"strides": [4], "pads": [2, 2]}),
@@ -123,8 +125,9 @@ def test_activation_and_residual_cost_no_launch(brolly, dtype, group, activation
         with brolly.counting() as rise:
             brolly.run(session, graph.feeds)
         launches.append(rise["launches"])
-    # The unfolding, three convolutions, and one transposition.
-    assert launches == [5, 5]
+    # The im2col, three convolutions, and one transposition. Splitting float32 may take a step more
+    # for each convolution.
+    assert launches[0] == launches[1] <= (8 if dtype == np.float32 else 5)
 
 
 @each_float

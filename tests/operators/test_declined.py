@@ -8,7 +8,7 @@ import pytest
 from support import reference
 from support.attention import Attention, rotary_tables
 from support.compare import assert_close
-from support.graph import Graph
+from support.graph import FOREIGN, Graph
 from support.provider import assignment, require_schema
 from support.quantized import random_quantized
 
@@ -26,7 +26,7 @@ def refused(brolly, capfd):
 
 def test_unknown_operator(refused):
     graph = Graph()
-    refused(graph.model(graph.node("Hardmax", graph.random_input(2, 4))), "Hardmax")
+    refused(graph.model(graph.node(FOREIGN, graph.random_input(2, 4))), FOREIGN)
 
 
 def test_one_hot_past_the_highest_rank(refused):
@@ -37,30 +37,25 @@ def test_one_hot_past_the_highest_rank(refused):
 
 def test_unknown_type(refused):
     graph = Graph(np.float64)
-    product = graph.node("MatMul", graph.random_input(2, 4), graph.random(4, 4))
+    product = graph.node("MatMul", graph.random_input(2, 40), graph.random(40, 4))
     refused(graph.model(product), "double|float64|f64|type")
 
 
 def test_declined_node_still_runs_on_the_cpu_provider(brolly):
     graph = Graph()
-    product = random_quantized(graph, 8, 64, bits=2).multiply(graph, graph.random_input(2, 64))
+    weights = random_quantized(graph, 8, 64)
+    weights.scales = graph.input(weights.scales)
+    product = weights.multiply(graph, graph.random_input(2, 64))
     model = graph.model(graph.node("MatMul", product, graph.random(8, 4)))
     session = brolly.open(model, fallback=True)
     assert assignment(session) == ([["MatMul"]], ["MatMulNBits"])
     assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
 
 
-def test_quantised_product_with_group_indices(refused):
-    graph = Graph()
-    groups = np.arange(64, dtype=np.int32) % 2
-    product = random_quantized(graph, 8, 64).multiply(graph, graph.random_input(2, 64), groups)
-    refused(graph.model(product), "g_idx|input 4")
-
-
 @pytest.mark.parametrize(
     ("attributes", "reason"),
     [
-        ({"weight_prepacked": 1}, "weight_prepacked"),
+        ({"weight_prepacked": 3}, "weight_prepacked"),
         ({"bits": 3}, "bits"),
         ({"bits": 8}, "bits|bytes|elements"),
         ({"block_size": 0}, "block_size"),
@@ -118,7 +113,8 @@ def test_rotary_tables_wider_than_a_head(refused):
 @pytest.mark.parametrize(
     ("attributes", "reason"),
     [
-        ({"causal": 0}, "causal"),
+        ({"causal": 0, "local_window_size": 4}, "causal"),
+        ({"kv_cache_bit_width": 4}, "4-bit"),
         ({"q_norm_epsilon": 0.5}, "q_norm_epsilon"),
         ({"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
         ({"kv_num_heads": 3}, "heads"),
@@ -130,14 +126,14 @@ def test_rotary_tables_wider_than_a_head(refused):
     ids=str,
 )
 def test_attention_attributes(refused, attributes, reason):
-    require_schema("GroupQueryAttention", *attributes)
+    for name in attributes:
+        require_schema("GroupQueryAttention", name)
     refused(Attention(attributes=attributes).model(), reason)
 
 
 @pytest.mark.parametrize(
     ("name", "array", "reason"),
     [
-        ("query_seqlens", np.ones(1, np.int32), "query_seqlens|input 16"),
         ("k_scale", np.ones(1, np.float32), "k_scale|input 12"),
         ("q_norm_weight", np.ones(64, np.float16), "norm"),
         ("head_sink", np.ones(3, np.float16), "head_sink"),

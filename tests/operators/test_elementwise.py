@@ -169,6 +169,22 @@ def test_skip_norm_with_a_bias(brolly, dtype, skip):
     graph.check(brolly, *results)
 
 
+@each_float
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_statistics_of_a_skip_norm(brolly, dtype, is_centred):
+    graph = Graph(dtype)
+    x, skip = graph.random(2, 2, 3, 40)
+    operator = "SkipLayerNormalization" if is_centred else "SkipSimplifiedLayerNormalization"
+    operands = graph.input(x), graph.input(skip), np.ones(40, dtype)
+    results = graph.node(operator, *operands, outputs=3, epsilon=0.5, domain="com.microsoft")
+    total = (x + skip).astype(np.float32)
+    mean = total.mean(-1, keepdims=True) * is_centred
+    inverse = 1 / np.sqrt(((total - mean) ** 2).mean(-1, keepdims=True) + 0.5)
+    graph.check(
+        brolly, *results, expected=[((total - mean) * inverse).astype(dtype), mean, inverse]
+    )
+
+
 def test_bfloat16_between_casts(brolly):
     # ONNX Runtime's Python binding has no bfloat16 arrays.
     graph = Graph()
@@ -227,3 +243,14 @@ def test_bit_shift(brolly, dtype, direction, shift):
     amounts = np.arange(40, dtype=dtype)
     result = graph.node("BitShift", graph.input(x), amounts, direction=direction)
     graph.check(brolly, result, expected=[shift(x, amounts)])
+
+
+@pytest.mark.parametrize("op_type", ["Asinh", "Acosh", "Atanh"])
+def test_area_functions_over_the_whole_range(brolly, op_type):
+    sizes = np.float32([0, 1e-30, 1e-8, 3e-4, 0.5, 0.999, 1, 1.0001, 3, 4000, 5000, 3e38, np.inf])
+    graph = Graph()
+    x = graph.input(np.concatenate([sizes, -sizes]))
+    [result] = brolly.run(brolly.session(graph.model(graph.node(op_type, x))), graph.feeds)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, f"arc{op_type[1:]}")(graph.feeds[x].astype(np.float64))
+    np.testing.assert_allclose(result, expected, rtol=2e-6)

@@ -153,6 +153,19 @@ def test_multi_head_attention(brolly, dtype, mask):
     graph.check(brolly, y, tolerance=1e-2 if dtype == np.float16 else 1e-3)
 
 
+@pytest.mark.parametrize("op_type", ["Attention", "MultiHeadAttention"])
+def test_padding_alone_keeps_the_bias_in_fp16(brolly, op_type):
+    graph = Graph(np.float16)
+    x = graph.random_input(2, 11, 32, scale=0.1)
+    flags = graph.input(np.int32(np.arange(11) < np.array([[0], [5]])))
+    bias = graph.random_input(2, 2, 11, 11)
+    if op_type == "Attention":
+        inputs = (x, graph.random(32, 96), graph.random(96, scale=0.1), flags, None, bias)
+    else:
+        inputs = (x, x, x, None, flags, bias)
+    graph.check(brolly, graph.node(op_type, *inputs, domain="com.microsoft", num_heads=2))
+
+
 @floats
 def test_multi_head_attention_as_whisper_decodes(brolly, dtype):
     graph = Graph(dtype)
@@ -229,3 +242,16 @@ def test_rotary_embedding(brolly, dtype, shape, has_positions):
         "RotaryEmbedding", x, *tables, positions, domain="", num_heads=3, rotary_embedding_dim=8
     )
     graph.check(brolly, y, opset=23)
+
+
+@pytest.mark.parametrize("per_column", [False, True])
+@pytest.mark.parametrize("mask", [[7, 4], [[1] * 7, [1] * 4 + [0] * 3]], ids=["lengths", "flags"])
+def test_quantised_projection(brolly, per_column, mask):
+    graph = Graph()
+    x = graph.input(graph.rng.integers(0, 256, (2, 7, 32), np.uint8))
+    weights = graph.rng.integers(0, 256, (32, 96), np.uint8)
+    each = (96,) if per_column else ()
+    scales = np.float32(0.02), graph.rng.uniform(1e-3, 2e-3, each).astype(np.float32)
+    zeros = np.uint8(120), graph.rng.integers(110, 140, each, np.uint8)
+    operands = x, weights, graph.random(96), *scales, graph.input(np.int32(mask)), *zeros
+    graph.check(brolly, graph.node("QAttention", *operands, num_heads=2, domain="com.microsoft"))

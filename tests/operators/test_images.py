@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from operators.test_convolution import conv
 from support import reference
@@ -115,6 +116,19 @@ def test_resize_of_three_axes_and_without_aliasing(brolly, dtype):
     graph.check(brolly, *results)
 
 
+@pytest.mark.parametrize("excludes", [0, 1])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(
+    ("shape", "sizes"), [((3, 700), (5, 2)), ((900, 4), (3, 3)), ((1, 5000), (1, 1))]
+)
+def test_antialiasing_to_very_few_outputs(brolly, shape, sizes, mode, excludes):
+    graph = Graph()
+    x = graph.random(1, 2, *shape) + np.linspace(0, 9, np.prod(shape), dtype="f").reshape(shape)
+    settings = {"mode": mode, "antialias": 1, "exclude_outside": excludes}
+    y = graph.node("Resize", graph.input(x), None, None, np.array([1, 2, *sizes]), **settings)
+    graph.check(brolly, y, expected=ReferenceEvaluator(graph.model(y)).run(None, graph.feeds))
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize(("op", "opset", "scale"), [("Upsample", 9, 1.5), ("Resize", 10, 0.6)])
 def test_older_resizing(brolly, mode, op, opset, scale):
@@ -221,7 +235,7 @@ def test_channels_stay_last(brolly, name):
     session = graph.check(brolly, graph.node("Neg", y))
     with brolly.counting() as rise:
         brolly.run(session, graph.feeds)
-    # The unfolding, two convolutions and the negation.
+    # The im2col, two convolutions and the negation.
     assert rise["launches"] == 4 + launches
 
 
@@ -258,7 +272,7 @@ def test_batch_norm_and_scales_fold_into_the_filter(brolly, dtype, group):
     y = conv(graph, x, 8, 8 // group, 3, 3, group=group)
     y = graph.node("BatchNormalization", y, *graph.random(3, 8), np.abs(graph.random(8)))
     y = graph.node("Add", graph.node("Mul", y, dtype(0.2)), graph.random(8, 1, 1))
-    # The unfolding, two convolutions and the transposition.
+    # The im2col, two convolutions and the transposition.
     assert count_launches(brolly, graph, graph.node("Relu", y)) == 4
 
 
@@ -299,3 +313,10 @@ def test_reshape_of_an_image(brolly, shape):
     graph = Graph()
     _, x = images(graph, 2, 8, 5, 6)
     graph.check(brolly, graph.node("Neg", graph.node("Reshape", x, graph.input(np.array(shape)))))
+
+
+@pytest.mark.parametrize("axes", [None, [1, 3]])
+def test_mean_variance_normalization(brolly, axes):
+    graph = Graph(np.float16)
+    x = graph.random_input(2, 3, 5, 4, scale=300)
+    graph.check(brolly, graph.node("MeanVarianceNormalization", x, axes=axes))

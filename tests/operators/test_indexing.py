@@ -186,3 +186,23 @@ def test_pad_by_attributes(brolly):
     graph = Graph()
     padded = graph.node("Pad", graph.random_input(2, 3), pads=[1, 0, 0, 2], value=1.5)
     graph.check(brolly, padded, opset=10)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [([3, 9, 4], None), ([7, 2], [-1, 1])])
+def test_center_crop_pad(brolly, shape, axes):
+    graph = Graph()
+    x, sizes = graph.random_input(6, 5, 4), graph.input(np.array(shape))
+    graph.check(brolly, graph.node("CenterCropPad", x, sizes, axes=axes))
+
+
+def test_expanded_columns_are_joined_in_one_launch(brolly):
+    """That is how exports make the indices for an assignment such as x[..., 0] = y."""
+    graph = Graph()
+    shape = graph.input(np.array([5, 1]))
+    number, row, table = graph.random_input(1), graph.random_input(3), graph.random_input(5, 4)
+    parts = [graph.node("Expand", x, shape) for x in (number, row)]
+    parts.append(graph.node("Slice", table, [2], [3], [1]))
+    session = graph.check(brolly, graph.node("Concat", *parts, axis=-1))
+    with brolly.counting() as rise:
+        brolly.run(session, graph.feeds)
+    assert rise["launches"] == 1

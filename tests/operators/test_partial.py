@@ -7,13 +7,11 @@ import pytest
 from support import reference
 from support.compare import FLOATS, assert_close
 from support.decoder import LLAMA, Conversation, Decoder, SharedCache, fixture_path
-from support.graph import Graph
+from support.graph import DOMAINS, FOREIGN, Graph
 from support.provider import LOG_WARNING, assignment
 from support.quantized import random_quantized
 
 WIDTH = 64
-# An operator that brolly does not implement.
-FOREIGN = "Hardmax"
 
 
 def project(graph, value):
@@ -37,7 +35,8 @@ def check_partial(brolly, graph, results, parts):
 def test_unsupported_node_in_a_chain(brolly, dtype):
     graph = Graph(dtype)
     before = project(graph, graph.random_input(1, 3, WIDTH))
-    check_partial(brolly, graph, [project(graph, graph.node(FOREIGN, before))], parts=2)
+    signs = graph.node(FOREIGN, graph.node("Cast", before, to=onnx.TensorProto.FLOAT))
+    check_partial(brolly, graph, [project(graph, graph.node("CastLike", signs, before))], parts=2)
 
 
 def test_path_around_an_unsupported_node(brolly):
@@ -52,9 +51,9 @@ def test_weight_that_both_providers_use(brolly):
     graph = Graph()
     weight = graph.constant(graph.random(WIDTH, WIDTH))
     product = graph.node("MatMul", graph.random_input(3, WIDTH), weight)
-    model = graph.model(graph.node("Einsum", product, weight, equation="ij,kj->ik"))
+    model = graph.model(graph.node("CDist", product, weight, domain="com.microsoft"))
     session = brolly.open(model, fallback=True)
-    assert assignment(session) == ([["MatMul"]], ["Einsum"])
+    assert assignment(session) == ([["MatMul"]], ["CDist"])
     assert_close(brolly.run(session, graph.feeds)[0], reference.run(model, graph.feeds)[0])
 
 
@@ -65,13 +64,22 @@ def test_decoder_cut_in_two(brolly):
     index, projection = next(
         (index, node) for index, node in enumerate(nodes) if "layers.0/mlp/down_proj" in node.name
     )
-    # Shrink changes nothing with these attributes.
-    foreign = onnx.helper.make_node("Shrink", ["cut"], [projection.output[0]], lambd=0.0)
+    # Scaler changes nothing with these attributes.
+    neutral = {"scale": [1.0], "offset": [0.0], "domain": "ai.onnx.ml"}
+    detour = [
+        onnx.helper.make_node("Cast", ["cut"], ["wide"], to=onnx.TensorProto.FLOAT),
+        onnx.helper.make_node("Scaler", ["wide"], ["same"], **neutral),
+        onnx.helper.make_node(
+            "Cast", ["same"], [projection.output[0]], to=onnx.TensorProto.FLOAT16
+        ),
+    ]
     projection.output[0] = "cut"
-    model.graph.node.insert(index + 1, foreign)
+    for offset, node in enumerate(detour, 1):
+        nodes.insert(index + offset, node)
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.ml", 1))
     session = brolly.open(model, fallback=True)
     ours, others = assignment(session)
-    assert (len(ours), others) == (2, ["Shrink"])
+    assert (len(ours), others) == (2, ["Scaler"])
     conversation = Conversation(SharedCache(brolly, decoder, session))
     with brolly.computing(2 * 3):
         for count in (5, 1, 1):
@@ -125,7 +133,7 @@ def test_one_warning_for_all_subgraphs(brolly, capfd):
     data = project(graph, graph.random_input(3, WIDTH))
     sides = {
         side: onnx.helper.make_graph(
-            [onnx.helper.make_node(FOREIGN, [data], [side])],
+            [onnx.helper.make_node(FOREIGN, [data], [side], domain=DOMAINS[FOREIGN])],
             side,
             [],
             [onnx.helper.make_empty_tensor_value_info(side)],

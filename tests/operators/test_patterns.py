@@ -141,19 +141,22 @@ def test_gelu_joins_a_product(brolly, dtype, formula, rows):
 
 @floats
 @pytest.mark.parametrize("is_centred", [False, True])
-@pytest.mark.parametrize("axis", [-1, 1])
-def test_norm_is_one_kernel(brolly, dtype, is_centred, axis):
+@pytest.mark.parametrize(
+    ("axes", "shape"), [([-1], [40]), ([1], [8, 1, 1]), ([2], [1, 3, 1]), ([2, 3], None)]
+)
+def test_norm_is_one_kernel(brolly, dtype, is_centred, axes, shape):
     graph = Graph(dtype)
     op = calculator(graph)
-    x = graph.input(graph.random(2, 3, 40) + 1)
+    x = graph.input(graph.random(2, 8, 3, 40) + 1)
     if is_centred:
-        x = op("Sub", x, op("ReduceMean", x, axes=[axis]))
-    deviation = op("Sqrt", op("Add", op("ReduceMean", op("Pow", x, 2.0), axes=[axis]), 0.1))
-    if is_centred:
-        y = op("Add", op("Mul", op("Div", x, deviation), graph.random(40)), graph.random(40))
-    else:
-        y = op("Mul", graph.random(40), op("Mul", x, op("Reciprocal", deviation)))
-    assert (launches(graph, brolly, y, opset=14) == 1) == (axis == -1)
+        x = op("Sub", x, op("ReduceMean", x, axes=axes))
+    deviation = op("Sqrt", op("Add", op("ReduceMean", op("Pow", x, 2.0), axes=axes), 0.1))
+    y = op("Div", x, deviation) if is_centred else op("Mul", x, op("Reciprocal", deviation))
+    if shape:
+        y = op("Mul", graph.random(*shape), y)
+    if shape and is_centred:
+        y = op("Add", y, graph.random(*shape))
+    assert launches(graph, brolly, y, opset=14) == 1
 
 
 @floats
@@ -178,7 +181,9 @@ def test_product_of_activations(brolly, dtype, transposed, size):
 
     m, k, n = size
     y = graph.node("MatMul", operand("a", 2, m, k), operand("b", 1, k, n))
-    assert launches(graph, brolly, y) == 1
+    # A GPU may first copy an operand whose rows are not whole pieces, and AMD's a transposed A.
+    copies_a = brolly.backend == "hip" and "a" in transposed
+    assert launches(graph, brolly, y) <= (3 if k % 8 else 1 + copies_a)
 
 
 @pytest.mark.parametrize("seed", range(8))

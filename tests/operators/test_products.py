@@ -143,3 +143,11 @@ def test_fused_matmul(brolly, dtype, batch, turns_a, turns_b):
     b = graph.random(*batch, *((9, 7) if turns_b else (7, 9)))
     turns = {"transA": turns_a, "transB": turns_b}
     graph.check(brolly, graph.node("FusedMatMul", a, b, alpha=0.5, domain="com.microsoft", **turns))
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_fused_matmul_with_rows_before_the_batch(brolly, dtype, turns):
+    graph = Graph(dtype)
+    a, b = graph.random_input(5, 2, 3, 5), graph.random_input(5, 2, 3, 5)
+    settings = {"transBatchA": 1, "transBatchB": 1, "transA": turns, "transB": 1 - turns}
+    graph.check(brolly, graph.node("FusedMatMul", a, b, domain="com.microsoft", **settings))

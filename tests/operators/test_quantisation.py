@@ -116,30 +116,3 @@ def test_dynamic(brolly, scale, offset):
     graph = Graph()
     x = graph.input(graph.random(7, 300, scale=scale) + offset)
     graph.check(brolly, *graph.node("DynamicQuantizeLinear", x, outputs=3))
-
-
-@pytest.mark.parametrize("k", [257, 258, 4112, 4113, 20000])
-@pytest.mark.parametrize("b_is_constant", [True, False])
-def test_integer_product_is_exact(brolly, k, b_is_constant):
-    graph = Graph()
-    a, b, b_zeros = (
-        codes(graph, np.uint8, 3, k),
-        codes(graph, np.int8, k, 5),
-        codes(graph, np.int8, 5),
-    )
-    # The largest sum there can be, and odd, so that rounding would show.
-    a[0], b[:, 0], b_zeros[0] = 0, 127, -128
-    a[0, 0] = 1
-    operand = b if b_is_constant else graph.input(b, b.shape)
-    product = graph.node("MatMulInteger", graph.input(a), operand, np.uint8(255), b_zeros)
-    expected = (a.astype(np.int64) - 255) @ (b.astype(np.int64) - b_zeros)
-    graph.check(brolly, product, expected=[expected])
-
-
-@pytest.mark.parametrize(("channels", "group"), [(4, 2), (64, 1)])
-def test_integer_convolution(brolly, channels, group):
-    graph = Graph()
-    x = graph.input(codes(graph, np.uint8, 2, channels, 7, 6))
-    weight = codes(graph, np.uint8, 6, channels // group, 3, 3)
-    layout = {"group": group, "pads": [1, 0, 1, 1], "strides": [2, 1]}
-    graph.check(brolly, graph.node("ConvInteger", x, weight, np.uint8(9), np.uint8(250), **layout))

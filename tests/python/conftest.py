@@ -15,6 +15,7 @@ import onnxruntime_ep_brolly
 from onnxruntime_ep_brolly import library
 from onnxruntime_ep_brolly.commands import main
 from onnxruntime_ep_brolly.device import find_device
+from support.shell import ROOT
 
 WORDS = ["<end>", "<user>", "<assistant>", "<unknown>", *(f"w{index}" for index in range(92))]
 TEMPLATE = (
@@ -64,7 +65,7 @@ def command(brolly, capfd, monkeypatch):
 
     def run(name, *arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        device = [] if name == "devices" else ["--device", brolly.backend]
+        device = [] if name in ("cache", "devices") else ["--device", brolly.backend]
         capfd.readouterr()
         try:
             code = main([name, *device, *map(str, arguments)])
@@ -123,13 +124,18 @@ def random_tensors(config):
     }
     for name, rows in (("q", q), ("k", kv), ("v", kv)):
         layer[f"self_attn.{name}_proj.weight"] = (rows, hidden)
-        if config["model_type"] == "qwen2":
+        if config["model_type"] == "qwen2" or config.get("attention_bias"):
             layer[f"self_attn.{name}_proj.bias"] = (rows,)
         if config["model_type"] == "qwen3" and name != "v":
             layer[f"self_attn.{name}_norm.weight"] = (head,)
-    shapes = {"model.embed_tokens.weight": (len(WORDS), hidden), "model.norm.weight": (hidden,)}
+    for name, (rows, *_) in list(layer.items()):
+        has_bias = "o_proj" in name and config.get("attention_bias")
+        if has_bias or (name.startswith("mlp") and config.get("mlp_bias")):
+            layer[name.replace("weight", "bias")] = (rows,)
+    table = (config["vocab_size"], hidden)
+    shapes = {"model.embed_tokens.weight": table, "model.norm.weight": (hidden,)}
     if not config.get("tie_word_embeddings"):
-        shapes["lm_head.weight"] = (len(WORDS), hidden)
+        shapes["lm_head.weight"] = table
     for index in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
 
@@ -143,6 +149,24 @@ def random_tensors(config):
         return levels / 32
 
     return {name: values(name, shape).astype(bfloat16) for name, shape in shapes.items()}
+
+
+@pytest.fixture(scope="session")
+def transformers():
+    """Calls a function of transformers_reference.py, in the Python that has PyTorch."""
+    python = ROOT / ".deps" / "torch" / "bin" / "python"
+    script = Path(__file__).with_name("transformers_reference.py")
+    command = [python if python.exists() else sys.executable, "-E", script]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+
+        def call(function, folder, *arguments):
+            print(json.dumps([function, str(folder), *arguments]), file=process.stdin, flush=True)
+            reply = json.loads(process.stdout.readline())
+            assert "error" not in reply, reply["error"]
+            return reply["result"]
+
+        yield call
 
 
 def write_tokenizer(folder):
@@ -184,7 +208,7 @@ def make_checkpoint(tmp_path):
             part = {name: tensors[name] for name in tensors if weight_map[name] == file}
             safetensors.numpy.save_file(part, folder / file)
         if shards > 1:
-            index = json.dumps({"weight_map": weight_map})
+            index = json.dumps({"metadata": {}, "weight_map": weight_map})
             (folder / "model.safetensors.index.json").write_text(index)
         write_tokenizer(folder)
         return SimpleNamespace(folder=folder, config=config, tensors=tensors)

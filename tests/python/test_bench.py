@@ -2,9 +2,12 @@ import json
 import statistics
 import sys
 
+import numpy as np
+import onnx
 import pytest
 
-from onnxruntime_ep_brolly import benchmark, kernel_profile
+from onnxruntime_ep_brolly import benchmark, kernel_profile, latency
+from support.graph import Graph
 
 QUICK = ("--steps", 4, "--repeats", 2, "--threads", 2)
 on_cpu = pytest.mark.only_on("cpu")
@@ -98,3 +101,74 @@ def test_profile_accounts_for_every_product(command, brolly, monkeypatch):
         else:
             assert row["share_of_limit"] is None
     assert "of limit" in "\n".join(kernel_profile.table(model["cases"][0]["kernels"]))
+
+
+@pytest.fixture
+def lookup(tmp_path):
+    """No decoder: it negates some rows of a table of 16 MiB."""
+    graph = Graph()
+    ids = graph.input(np.zeros(4, np.int64), ["count"], "ids")
+    y = graph.node("Neg", graph.node("Gather", graph.random(4096, 1024), ids))
+    onnx.save(graph.model(y), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def test_any_model_gets_percentiles_and_peak_memory(command, brolly, lookup):
+    result = command("bench", lookup, "--shape=ids=3", "--repeats=20", "--threads=1", "--json")
+    assert (result.code, result.err) == (0, "")
+    (model,) = json.loads(result.out)["models"]
+    assert model["inputs"][0]["shape"] == [3]
+    assert model["nodes"] == {"brolly": {"Gather": 1, "Neg": 1}, "cpu": {}}
+    ours, theirs = model["latency"]["brolly"], model["latency"]["onnxruntime_cpu"]
+    assert f"({brolly.backend}, " in ours["provider"] and ours["runs"] == 3 + 20
+    for timed in (ours, theirs):
+        ordered = sorted(timed["seconds"])
+        assert timed["p50_seconds"] == pytest.approx(statistics.median(ordered))
+        assert ordered[17] <= timed["p90_seconds"] <= ordered[18] <= timed["p99_seconds"]
+        assert timed["peak_host_bytes"] > 16 << 20
+    assert theirs["peak_device_bytes"] is None
+    if brolly.backend != "cpu":
+        assert 16 << 20 <= ours["peak_device_bytes"] < 256 << 20
+
+
+@on_cpu
+def test_the_table_of_latencies(command, refusal, lookup):
+    result = command("bench", lookup, "--repeats=2")
+    assert result.code == 0, result.err
+    for text in ("2 of 2 nodes", "p99 ms", "host peak", "x the speed of the CPU provider"):
+        assert text in result.out
+    assert "no input 'x'" in refusal("bench", lookup, "--shape=x=1")
+    assert "NVIDIA" in refusal("bench", lookup, "--against=cuda")
+    lookup.write_text("<html>")
+    assert "not a whole ONNX file" in refusal("bench", lookup)
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.only_on("fake")
+def test_the_cuda_provider_is_the_baseline_where_it_is_installed(command, lookup, monkeypatch):
+    """Here it only seems so, which the process that should time it finds out."""
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider"])
+    result = command("bench", lookup, "--repeats=1")
+    assert result.code == 0 and "CUDA provider gives no baseline" in result.out
+
+
+@pytest.mark.only_on("cuda", "hip")
+@pytest.mark.parametrize("resident", [False, True])
+def test_resident_tensors_do_not_cross_the_bus(brolly, device, tmp_path, resident):
+    graph = Graph()
+    model = graph.model(graph.node("Neg", graph.input(x := graph.random(4096), name="x")))
+    run = latency.runner(
+        device, device.open(model.SerializeToString()), {"x": x}, resident=resident
+    )
+    run()
+    with brolly.computing() as rise:
+        run()
+    crossed = [rise[f"bytes_to_{side}"] >= x.nbytes for side in ("device", "host")]
+    assert crossed == [not resident] * 2
+
+
+@pytest.mark.own_process
+@on_cpu
+def test_any_model_can_be_profiled(command, lookup):
+    result = command("bench", lookup, "--profile")
+    assert result.code == 0 and "one run" in result.out and "of time" in result.out

@@ -2,11 +2,17 @@ import json
 import os
 import pty
 import re
+import select
 import signal
 
 import pytest
 
+from onnxruntime_ep_brolly import BrollyError
+from onnxruntime_ep_brolly.conversation import Conversation
+from onnxruntime_ep_brolly.language_model import LanguageModel
+from onnxruntime_ep_brolly.tokenizer import Tokenizer
 from onnxruntime_ep_brolly.writer import Format, convert
+from support.vocabularies import VOCAB_SIZE, dictate, write_vocabulary
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GREEDY = ("--temperature", 0, "--max-tokens", 6)
@@ -34,19 +40,21 @@ def test_a_prompt_is_answered_on_the_device(command, brolly, make_checkpoint):
 
 
 @on_cpu
-def test_sampling_follows_the_seed_and_the_models_defaults(command, make_checkpoint):
+def test_piped_text_comes_before_the_prompt(command, make_checkpoint):
     folder = make_checkpoint().folder
 
-    def answer(*options):
-        return command("chat", folder, "--prompt", "w1", "--max-tokens", 12, *options).out
+    def answer(prompt, stdin=b""):
+        return command("chat", folder, "--prompt", prompt, *GREEDY, stdin=stdin).out
 
-    hot = ("--temperature", 2, "--seed")
-    assert answer(*hot, 1) == answer(*hot, 1) != answer(*hot, 2)
-    greedy = answer("--temperature", 0)
-    end_word = next(word for word in greedy.split()[1:] if word != greedy.split()[0])
-    defaults = {"temperature": 0, "eos_token_id": [int(end_word[1:]) + 4]}
-    (folder / "generation_config.json").write_text(json.dumps(defaults))
-    assert answer().split() == greedy.split()[: greedy.split().index(end_word)]
+    assert answer("w1", b"w7 w8\n") == answer("w7 w8 w1") != answer("w1")
+
+
+@on_cpu
+def test_a_system_message_is_not_dropped(command, refusal, make_checkpoint):
+    folder = make_checkpoint().folder
+    assert command("chat", folder, "--prompt=w1", "--system=w2", *GREEDY).code == 0
+    (folder / "chat_template.jinja").write_text("{{ messages[-1].content }}")
+    assert "leaves out system" in refusal("chat", folder, "--prompt=w1", "--system=w2")
 
 
 @on_cpu
@@ -74,6 +82,35 @@ def test_a_folder_of_links_works_as_the_hub_lays_it_out(command, make_checkpoint
     assert (result.code, result.out) == (0, expected), result.err
 
 
+@pytest.mark.parametrize("version", [None, "1.24.1"], ids=["installed", "oldest"])
+def test_data_among_the_hubs_shared_blobs(command, make_checkpoint, tmp_path, monkeypatch, version):
+    if version:
+        monkeypatch.setattr("onnxruntime.__version__", version)
+    folder, cache = make_checkpoint().folder, tmp_path / "hub"
+    convert(folder, folder, Format("float32"))
+    expected = command("chat", folder, "--prompt", "w1", *GREEDY).out
+    repository = cache / "models--owner--tiny"
+    snapshot = repository / "snapshots" / "commit"
+    for made in (snapshot, repository / "blobs", cache / "blobs"):
+        made.mkdir(parents=True)
+    (cache / "blobs" / ".huggingface-shared-blobs").write_text("1\n")
+    for index, path in enumerate(list(folder.iterdir())):
+        shared = f"blobs/{index:02}/{index:02}{'f' * 62}"
+        (cache / shared).parent.mkdir()
+        path.rename(cache / shared)
+        (repository / "blobs" / path.name[::-1]).symlink_to(f"../../{shared}")
+        (snapshot / path.name).symlink_to(f"../../blobs/{path.name[::-1]}")
+    result = command("chat", snapshot, "--prompt", "w1", *GREEDY)
+    assert (result.code, result.out) == (0, expected), result.err
+
+    data = snapshot / "model.onnx.data"
+    outside = data.resolve().rename(tmp_path / "outside")
+    data.unlink()
+    data.symlink_to(outside)
+    result = command("chat", snapshot, "--prompt", "w1", *GREEDY)
+    assert result.code == 1 and "cannot load" in result.err
+
+
 @on_cpu
 def test_mistakes_get_one_helpful_line(refusal, make_checkpoint, tmp_path):
     assert "no file or folder 'smollm'" in refusal("chat", "smollm")
@@ -92,7 +129,8 @@ def test_mistakes_get_one_helpful_line(refusal, make_checkpoint, tmp_path):
     (folder / "tokenizer_config.json").write_text('{"a": 1,\n}')
     message = refusal("chat", folder, "--prompt=w1")
     assert f"{folder}/tokenizer_config.json is not valid JSON" in message
-    (folder / "tokenizer.json").unlink()
+    for name in ("tokenizer_config.json", "tokenizer.json"):
+        (folder / name).unlink()
     assert "tokenizer.json is missing" in refusal("chat", folder, "--prompt=w1")
 
 
@@ -136,18 +174,115 @@ def test_a_closed_pipe_ends_the_command_quietly(start_chat):
     assert (process.wait(timeout=60), process.stderr.read()) == (141, "")
 
 
+class Terminal:
+    """A chat whose stdin and stderr are a terminal."""
+
+    def __init__(self, start_chat, *options):
+        self._keyboard, terminal = pty.openpty()
+        variables = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        self.process = start_chat(*options, stdin=terminal, stderr=terminal, variables=variables)
+        os.close(terminal)
+        self._unread = b""
+
+    def read_past(self, text):
+        while text not in self._unread:
+            assert select.select([self._keyboard], [], [], 60)[0], self._unread
+            self._unread += os.read(self._keyboard, 4096)
+        passed, _, self._unread = self._unread.partition(text)
+        return passed
+
+    def type(self, keys):
+        # The editor turns on bracketed paste as it begins to read a line, and off at its end.
+        self.read_past(b"\x1b[?2004h")
+        os.write(self._keyboard, keys)
+        self.read_past(b"\x1b[?2004l")
+
+    def finish(self, keys):
+        """The last line, with the statistics."""
+        self.type(keys)
+        report = self.read_past(b" prompt tokens").decode()
+        assert self.process.wait(timeout=60) == 0
+        os.close(self._keyboard)
+        return report
+
+
 @on_cpu
-def test_a_terminal_holds_a_conversation(start_chat):
-    keyboard, terminal = pty.openpty()
-    process = start_chat("--max-tokens=60000", stdin=terminal)
-    for question in (b"w1\n", b"\nw2\n"):
-        os.write(keyboard, question)
-        assert process.stdout.read(20)
-        process.send_signal(signal.SIGINT)
-        assert process.stdout.readline().endswith("\n")
-    os.write(keyboard, b"\x04")
-    _, err = process.communicate(timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
-    assert process.returncode == 0
-    assert int(re.fullmatch(r".* tokens/s over (\d+) tokens.*\n", err)[1]) < 30000
+def test_ctrl_c_ends_only_the_answer_in_a_terminal(start_chat):
+    terminal = Terminal(start_chat, "--max-tokens=60000")
+    for question in (b"w1\r", b"w2\r"):
+        terminal.type(question)
+        assert terminal.process.stdout.read(20)
+        terminal.process.send_signal(signal.SIGINT)
+        assert terminal.process.stdout.readline().endswith("\n")
+    assert int(re.search(r"tokens/s over (\d+) tokens", terminal.finish(b"\x04"))[1]) < 30000
+
+
+@on_cpu
+def test_editing_history_paste_and_commands(start_chat):
+    terminal = Terminal(start_chat, *GREEDY)
+
+    def ask(*lines):
+        for keys in lines:
+            terminal.type(keys)
+        return terminal.process.stdout.readline()
+
+    first = ask(b"w1 w2\r")
+    assert ask(b"\x1b[A\r") != first
+    assert ask(b"/clear\r", b"\x1b[200~w1\rw2\r\x1b[201~\r") == first
+    assert ask(b"/clear\r", b"w9\x03", b"\r", b"w2\x01w1\x1b\r\r") == first
+    terminal.type(b"/help\r")
+    terminal.read_past(b"Forget the conversation")
+    terminal.type(b"/claer\r")
+    terminal.read_past(b"no command /claer")
+    assert "over 20 tokens" in terminal.finish(b"/exit\r")
+
+
+@on_cpu
+@pytest.mark.slow
+def test_smollm2_answers_as_in_transformers(command, transformers):
+    messages = [{"role": "user", "content": "Why is the sky blue? Name 3 causes, café-style."}]
+    options = ("--bits=32", "--max-tokens=30", "--repetition-penalty=1.2")
+    ours = command("chat", SMOL, "--prompt", messages[0]["content"], *options).out
+    (prompt,) = transformers("encode", SMOL, [transformers("render", SMOL, messages)])
+    tokens = transformers(
+        "generate", SMOL, prompt, {"max_new_tokens": 30, "repetition_penalty": 1.2}
+    )
+    assert [ours.removesuffix("\n")] == transformers("decode", SMOL, [tokens])
+
+
+def test_a_model_that_cannot_fit_says_so_before_it_is_converted(refusal, make_checkpoint, tmp_path):
+    checkpoint = make_checkpoint()
+    huge = {"num_hidden_layers": 1000, "hidden_size": 16384, "intermediate_size": 1 << 20}
+    (checkpoint.folder / "config.json").write_text(
+        json.dumps(checkpoint.config | huge | {"head_dim": 16})
+    )
+    assert "needs 103085.5 GB for its weights" in refusal("chat", checkpoint.folder, "--bits", 16)
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.only_on("fake")
+def test_a_cache_that_cannot_fit_says_so_before_loading(brolly, device, make_checkpoint):
+    folder = make_checkpoint().folder
+    path = convert(folder, folder, Format())
+    cause = r"and 32.8 GB for its cache, .* room for 8.\d GB; lower --context or --parallel"
+    with brolly.counting() as rise, pytest.raises(BrollyError, match=cause):
+        LanguageModel(path, device, parallel=10**6)
+    assert rise["weight_bytes_loaded"] == 0
+
+
+@on_cpu
+def test_gpt_oss_reasons_aloud_and_remembers_only_its_answer(device, make_checkpoint):
+    folder = make_checkpoint(vocab_size=VOCAB_SIZE, max_position_embeddings=512).folder
+    template = "{# <|channel|> #}{{ raise_exception(messages[1].content) if messages[1] }}<|start|>"
+    special = [f"<|{word}|>" for word in ("start", "channel", "message", "end")]
+    ids = write_vocabulary(folder, chat_template=template, additional_special_tokens=special)
+    answer = (
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Oslo"
+    )
+    path = convert(folder, folder, Format("float32", None))
+    dictate(folder, Tokenizer(path).encode(answer), ids["<|endoftext|>"])
+    model = LanguageModel(path, device)
+    conversation = Conversation(model, model.config.settings())
+    assert "".join(conversation.reply("Where?")) == "<think>\nHm.\n</think>\n\nOslo"
+    with pytest.raises(BrollyError, match=r"failed: Oslo$"):
+        list(conversation.reply("Why?"))

@@ -25,7 +25,19 @@ VALUES = [
     *(0.5, 0.01, 1e-300, 1e30, 1e300, float("nan"), float("inf")),
     *(None, True, False, [], {}, [1, [2]], [0, 0], [1 << 40], {"type": "linear"}),
     *("", "64", "..", "a\0", "a\nb", "\ud800", "x" * 300, "../model.safetensors", "config.json"),
-    *("F16", "F32", "F64", "I8", "F8_E4M3", "qwen2", "qwen3", "mistral", "linear", "llama3"),
+    *(
+        "F16",
+        "F32",
+        "F64",
+        "I8",
+        "F8_E4M3",
+        "qwen2",
+        "qwen3",
+        "mistral",
+        "linear",
+        "llama3",
+        "yarn",
+    ),
 ]
 # Fields that the checkpoint lacks, to be damaged too.
 EXTRA_FIELDS = {

@@ -1,18 +1,18 @@
 """The programs in examples/, run as a user runs them. CMake runs those that need no Python."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 import pytest
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 
 from onnxruntime_ep_brolly import library
 from onnxruntime_ep_brolly.chat_format import ChatFormat
-from onnxruntime_ep_brolly.model_source import find_model
-from onnxruntime_ep_brolly.writer import Format
+from onnxruntime_ep_brolly.writer import Format, convert
 from support import checkpoint
 from support.compare import assert_close
 from support.graph import Graph
@@ -52,8 +52,12 @@ def test_plain_c(brolly, variables, tmp_path, pytestconfig):
 
 
 @pytest.mark.only_on("cpu")
-def test_genai(variables):
-    folder = find_model(checkpoint.REPOSITORY, Format("float32", 8), for_gpu=False).parent
+def test_genai(variables, tmp_path):
+    wanted = ["*.json", "model.safetensors"]
+    source = Path(snapshot_download(checkpoint.REPOSITORY, allow_patterns=wanted))
+    folder = convert(source, tmp_path / "model", Format("float32", 8)).parent
+    for path in source.glob("tokenizer*.json"):
+        shutil.copy(path, folder)
     question = "What is the capital of France?"
     out = output_of(sys.executable, EXAMPLES / "genai_answer.py", folder, question, **variables)
     assert out == "The capital of France is Paris.\n"
@@ -96,7 +100,7 @@ def test_ray_data(variables, tmp_path):
     reference = ort.InferenceSession(model, providers=["CPUExecutionProvider"])
     text = ChatFormat(Path(tokenizer).with_name("model.onnx"))
     for row in rows:
-        ids = np.array([text.encode([{"content": row["text"]}])])
+        ids = np.array([text.encode([{"role": "user", "content": row["text"]}])])
         feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         mean = reference.run(["last_hidden_state"], feeds)[0][0].mean(axis=0)
         assert_close(np.array(row["embedding"], np.float32), mean / np.linalg.norm(mean))

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import onnx
 import pytest
 
-from support.graph import Graph
+from support.graph import FOREIGN, Graph
+from support.provider import PASSES_CAPTURES
 
 WIDTH = 64
 # The command, on the library under test.
@@ -25,7 +26,7 @@ def explain(brolly, spawn, pytestconfig, tmp_path):
     """On a product with a bias, a declined node, and a chain that wants its rows in pairs."""
     graph = Graph()
     product = graph.node("MatMul", graph.random_input(1, WIDTH), graph.random(WIDTH, WIDTH))
-    value = graph.node("Hardmax", graph.node("Tanh", graph.node("Neg", product)))
+    value = graph.node(FOREIGN, graph.node("Tanh", graph.node("Neg", product)))
     graph.nodes[-1].name = "odd \x1b[2J one"
     value = graph.node("Reshape", value, [-1, 2 * WIDTH])
     for _ in range(4):
@@ -47,10 +48,10 @@ def test_report(explain):
     assert (result.code, result.err) == (0, "")
     report = json.loads(result.out)
     ours = {"MatMul": 5, "Neg": 1, "Tanh": 1, "Reshape": 1}
-    assert report["nodes"] == {"brolly": ours, "cpu": {"Hardmax": 1}}
+    assert report["nodes"] == {"brolly": ours, "cpu": {FOREIGN: 1}}
     [declined] = report["declined"]
-    assert declined["node"] == "Hardmax node 'odd \x1b[2J one'"
-    assert "Hardmax is not supported" in declined["reason"]
+    assert declined["node"] == f"{FOREIGN} node 'odd \x1b[2J one'"
+    assert f"{FOREIGN} is not supported" in declined["reason"]
 
     before, after = report["parts"]
     assert [sorted(step["nodes"]) for step in before["steps"]] == [
@@ -86,5 +87,21 @@ def test_model_that_does_not_run(explain):
     result = explain("--all")
     assert (result.code, result.err.count("\n")) == (1, 1)
     assert "cannot reshape" in result.err
-    assert "Hardmax is not supported" in result.out
+    assert f"{FOREIGN} is not supported" in result.out
     assert explain("--no-run").code == 0
+
+
+@pytest.mark.skipif(not PASSES_CAPTURES, reason="this ONNX Runtime keeps such an If to itself")
+def test_nodes_inside_control_flow_are_counted(explain, tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]>
+        g (float[4] x, bool c) => (float[4] y, float[4] z) {
+            z = If(c) <
+                then_branch = a () => (float[4] a1) { a1 = ai.onnx.ml.Binarizer(x) },
+                else_branch = b () => (float[4] b1) { b1 = ai.onnx.ml.Binarizer(x) }>
+            y = If(c) <
+                then_branch = t () => (float[4] t2) { t1 = Neg(x) t2 = Tanh(t1) },
+                else_branch = e () => (float[4] e1) { e1 = Neg(x) }>
+        }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    nodes = json.loads(explain("--no-run", "--json").out)["nodes"]
+    assert nodes == {"brolly": {"If": 1, "Neg": 2, "Tanh": 1}, "cpu": {"If": 1, "Binarizer": 2}}

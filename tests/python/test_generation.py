@@ -1,5 +1,4 @@
 import dataclasses
-import json
 
 import numpy as np
 import onnx
@@ -7,11 +6,10 @@ import onnxruntime as ort
 import pytest
 
 from onnxruntime_ep_brolly import BrollyError
-from onnxruntime_ep_brolly.chat_format import ChatFormat
 from onnxruntime_ep_brolly.conversation import Conversation
-from onnxruntime_ep_brolly.generation import Generator
+from onnxruntime_ep_brolly.generation import Generator, RaggedGenerator
+from onnxruntime_ep_brolly.language_model import LanguageModel
 from onnxruntime_ep_brolly.model_facts import ModelFacts
-from onnxruntime_ep_brolly.sampling import Sampler
 from onnxruntime_ep_brolly.writer import SHAPES, Format, Rope, convert, write_random
 from support.decoder import fixture_path
 
@@ -121,34 +119,78 @@ def test_a_model_with_other_inputs_is_refused(device, tmp_path):
         generator_for(device, model)
 
 
+@pytest.mark.parametrize("name", [None, "qwen3-dml-int4", "gemma2-cuda-fp16"])
+def test_rows_of_different_lengths_step_together(device, tmp_path, name):
+    model = fixture_path(name) if name else write_random(tmp_path, TINY, Format("float32"))
+    batch = RaggedGenerator(device, device.open(model, threads=2), ModelFacts(model), 12, rows=5)
+    check = checker(model, 2e-2 if name else 1e-4)
+    # Row 2 stays empty, and row 3 is full.
+    for row, length in {0: 1, 1: 7, 3: 12, 4: 3}.items():
+        batch.rows[row].append(TOKENS[row % 2, :length])
+    for tokens in ({0: 5, 1: 6}, {1: 7, 4: 8}, {0: 9, 4: 10}, {0: 11, 1: 12}):
+        logits = batch.step_rows(tokens)
+        for row in tokens:
+            check(logits[row - min(tokens)], batch.rows[row].tokens)
+    assert batch.rows[1].tokens[0, 7:].tolist() == [6, 7, 12]
+    check(batch.rows[3].step(1), batch.rows[3].tokens)
+
+
+def test_answers_in_a_batch_are_those_given_alone(device, make_checkpoint):
+    folder = make_checkpoint(eos_token_id=list(range(10))).folder
+    path = convert(folder, folder, Format("float32", None))
+    prompts = [" ".join(f"w{n + i}" for i in range(n)) for n in (1, 9, 2, 5, 3, 4)]
+    alone, together = (LanguageModel(path, device, parallel=n, threads=2) for n in (1, 4))
+    expected = [completion.tokens for completion in alone.generate(prompts, max_tokens=6)]
+    runs = device.runs()
+    assert [c.tokens for c in together.generate(prompts, max_tokens=6)] == expected
+    assert len(set(map(len, expected))) > 1
+    assert device.runs() - runs < sum(map(len, expected))
+
+
+@pytest.mark.only_on("cuda", "hip")
+def test_a_batch_chooses_its_tokens_on_the_device(brolly, device, make_checkpoint):
+    folder = make_checkpoint(vocab_size=1200, num_hidden_layers=1).folder
+    path = convert(folder, folder, Format("float32", None))
+    alone, together = (LanguageModel(path, device, context=16, parallel=n) for n in (1, 4))
+    sampled = {"temperature": 0.9, "top_k": 20, "top_p": 0.9, "seed": 1}
+    wishes = [{}, sampled, sampled | {"top_k": 0, "seed": 2}, {"repetition_penalty": 2.0}]
+
+    def start(model, wish):
+        settings = model.config.settings(max_tokens=4, **wish)
+        completion = model.completion([5, 6], settings, continues=True)
+        model.scheduler.add(completion)
+        return completion
+
+    expected, actual = ([start(model, wish) for wish in wishes] for model in (alone, together))
+    together.scheduler.step()
+    with brolly.counting() as rise:
+        together.scheduler.step()
+    # Only the penalised row needs its logits on the host.
+    assert rise["bytes_to_host"] < 1.1 * 1200 * 4
+    while alone.scheduler.step() or together.scheduler.step():
+        pass
+    assert [c.tokens for c in actual] == [c.tokens for c in expected]
+    assert [len(c.tokens) for c in actual] == [4] * 4
+
+
 @pytest.mark.only_on("cpu")
 def test_a_conversation_runs_only_what_is_new(device, make_checkpoint):
     folder = make_checkpoint().folder
-    model = convert(folder, folder, Format("float32", None))
-    generator, chat_format = generator_for(device, model, capacity=32), ChatFormat(model)
-    conversation = Conversation(generator, chat_format, Sampler(0), end_tokens=[])
-    first = "".join(conversation.reply("w1 w2", 4))
-    second = "".join(conversation.reply("w3", 4))
+    path = convert(folder, folder, Format("float32", None))
+    model = LanguageModel(path, device, context=32)
+    conversation = Conversation(model, model.config.settings(max_tokens=4))
+    first = "".join(conversation.reply("w1 w2"))
+    second = "".join(conversation.reply("w3"))
     assert len(first.split()) == len(second.split()) == 4
     # The second prompt adds the answer's last word, two roles and the question.
-    assert conversation.statistics.prompt_tokens == 4 + 4
+    assert model.scheduler.statistics.prompt_tokens == 4 + 4
 
-    messages = [("user", "w1 w2"), ("assistant", first), ("user", "w3"), ("assistant", second)]
-    whole = chat_format.encode([{"role": role, "content": text} for role, text in messages])
-    assert list(generator.tokens[0]) == whole[: generator.length]
-    checker(model)(generator.step(whole[generator.length]), np.array([whole[:-1]]))
+    turns = [("user", "w1 w2"), ("assistant", first), ("user", "w3")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    assert "".join(LanguageModel(path, device).stream(messages, max_tokens=4)) == second
 
     for _ in range(4):
-        assert len("".join(conversation.reply("w5 w6", 4)).split()) == 4
+        assert len("".join(conversation.reply("w5 w6")).split()) == 4
     assert conversation.forgotten_turns > 0
     with pytest.raises(BrollyError, match="the prompt has 42 tokens, but the context holds 32"):
-        list(conversation.reply("w1 " * 40, 4))
-
-
-@pytest.mark.only_on("cpu")
-def test_a_template_cannot_reach_python(make_checkpoint):
-    folder = make_checkpoint().folder
-    template = "{{ messages.__class__.__mro__ }}"
-    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
-    with pytest.raises(BrollyError, match="unsafe"):
-        ChatFormat(folder / "model.onnx").encode([])
+        list(conversation.reply("w1 " * 40))

@@ -6,11 +6,13 @@ import threading
 import pytest
 
 from onnxruntime_ep_brolly import BrollyError
-from onnxruntime_ep_brolly.model_source import cache_folder, find_model
+from onnxruntime_ep_brolly.device import CudaProvider, Device
+from onnxruntime_ep_brolly.model_source import find_model
 from onnxruntime_ep_brolly.writer import Format
 
 pytestmark = pytest.mark.only_on("cpu")
 
+GPU = CudaProvider(0)
 ONNX_COMMUNITY = ["onnx/model.onnx", "onnx/model_q4.onnx", "onnx/model_q4f16.onnx"]
 BUILDER = [
     f"{kind}/int4/{file}"
@@ -36,30 +38,30 @@ def touch(folder, files):
 )
 def test_the_variant_suits_the_device(tmp_path, files, on_cpu, on_gpu):
     touch(tmp_path, files)
-    assert find_model(str(tmp_path), Format(), for_gpu=False) == tmp_path / on_cpu
-    assert find_model(str(tmp_path), Format(), for_gpu=True) == tmp_path / on_gpu
-    assert find_model(str(tmp_path), Format(), for_gpu=True, file=on_cpu) == tmp_path / on_cpu
+    assert find_model(str(tmp_path), Format(), device=Device()) == tmp_path / on_cpu
+    assert find_model(str(tmp_path), Format(), device=GPU) == tmp_path / on_gpu
+    assert find_model(str(tmp_path), Format(), device=GPU, file=on_cpu) == tmp_path / on_cpu
     with pytest.raises(BrollyError, match=f"its ONNX files are: .*{on_gpu}"):
-        find_model(str(tmp_path), Format(), for_gpu=True, file="other.onnx")
+        find_model(str(tmp_path), Format(), device=GPU, file="other.onnx")
 
 
 def test_a_file_is_picked_however_its_path_is_typed(tmp_path):
     touch(tmp_path, ONNX_COMMUNITY + BUILDER)
     for typed in ("./onnx/model_q4.onnx", "onnx\\model_q4.onnx", "model_q4.onnx"):
-        found = find_model(str(tmp_path), Format(), for_gpu=True, file=typed)
+        found = find_model(str(tmp_path), Format(), device=GPU, file=typed)
         assert found == tmp_path / "onnx" / "model_q4.onnx"
     with pytest.raises(BrollyError, match="more than one"):
-        find_model(str(tmp_path), Format(), for_gpu=True, file="m.onnx")
+        find_model(str(tmp_path), Format(), device=GPU, file="m.onnx")
 
 
 def test_a_checkpoint_is_found_further_down(make_checkpoint, tmp_path):
     snapshots = tmp_path / "models--owner--tiny" / "snapshots"
     snapshots.mkdir(parents=True)
     folder = make_checkpoint().folder.rename(snapshots / "first")
-    assert find_model(str(snapshots.parent), Format(), for_gpu=True).exists()
+    assert find_model(str(snapshots.parent), Format(), device=GPU).exists()
     (snapshots / "second").symlink_to(folder)
     with pytest.raises(BrollyError, match="one of: snapshots/first, snapshots/second"):
-        find_model(str(snapshots.parent), Format(), for_gpu=True)
+        find_model(str(snapshots.parent), Format(), device=GPU)
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "model.onnx_data"])
@@ -69,32 +71,24 @@ def test_a_file_that_never_arrived_is_named(make_checkpoint, name):
         touch(folder, ["model.onnx", "genai_config.json"])
     (folder / name).write_text("version https://git-lfs.github.com/spec/v1\nsize 5\n")
     with pytest.raises(BrollyError, match=f"{name} is only a Git LFS pointer"):
-        find_model(str(folder), Format(), for_gpu=True)
+        find_model(str(folder), Format(), device=GPU)
     (folder / name).unlink()
     (folder / name).symlink_to("../../blobs/0123")
     with pytest.raises(BrollyError, match=f"{name} is a link to .*0123, which is missing"):
-        find_model(str(folder), Format(), for_gpu=True)
+        find_model(str(folder), Format(), device=GPU)
 
 
 def test_another_format_is_named(tmp_path):
     touch(tmp_path, ["README.md", "tiny.Q4_0.gguf"])
     with pytest.raises(BrollyError, match="does not read GGUF"):
-        find_model(str(tmp_path), Format(), for_gpu=True)
+        find_model(str(tmp_path), Format(), device=GPU)
 
 
-def test_a_conversion_is_reused_until_its_source_changes(make_checkpoint):
-    checkpoint = make_checkpoint()
-    name, config = str(checkpoint.folder), checkpoint.folder / "config.json"
-    first = find_model(name, Format(), for_gpu=True)
-    written = first.stat().st_mtime_ns
-    assert find_model(name, Format(), for_gpu=True).stat().st_mtime_ns == written
-    assert find_model(name, Format(bits=8), for_gpu=True) != first
-    config.write_text(json.dumps(checkpoint.config | {"rope_theta": 5}))
-    assert find_model(name, Format(), for_gpu=True) != first
-    config.write_text(json.dumps(checkpoint.config | {"vocab_size": 5}))
-    with pytest.raises(BrollyError, match="implies"):
-        find_model(name, Format(), for_gpu=True)
-    assert len(list(cache_folder().iterdir())) == 3
+def test_an_adapter_is_not_ignored(make_checkpoint):
+    folder = make_checkpoint().folder
+    touch(folder, ["adapter_config.json"])
+    with pytest.raises(BrollyError, match="adapter_config"):
+        find_model(str(folder), Format(), device=GPU)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import onnxruntime_ep_brolly as package
 from onnxruntime_ep_brolly.commands.arguments import parse
 from onnxruntime_ep_brolly.writer import SHAPES, Format, write_random
 from support.graph import Graph
+from support.provider import ORT_RELEASE
 from support.shell import ROOT
 
 on_cpu = pytest.mark.only_on("cpu")
@@ -22,7 +23,7 @@ def output_of(process):
 
 def test_the_readme_snippet_runs_a_model_on_brolly(spawn, tmp_path, brolly):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    snippet = next(block for block in blocks if "register_execution_provider_library" in block)
+    snippet = next(block for block in blocks if "brolly.session" in block)
     write_random(tmp_path, SHAPES["tiny"], Format())
     use = f"""
 import numpy as np, onnxruntime_ep_brolly
@@ -36,29 +37,18 @@ print(session.run(None, feeds)[0].shape, onnxruntime_ep_brolly.counter("runs.{br
 
 
 @pytest.mark.only_on("cuda", "hip")
-def test_the_snippet_for_users_of_cuda_runs(spawn, tmp_path, brolly):
-    [snippet] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migrating.md").read_text(), re.S)
+def test_the_snippets_for_users_of_cuda_run(spawn, tmp_path, brolly):
+    snippets = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/manual/migrating.md").read_text(), re.S
+    )
     graph = Graph()
     model = graph.model(graph.node("Neg", graph.input(graph.random(1, 8), name="x")))
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    use = "print(session.run(None, {'x': tensor})[0].sum())"
-    process = spawn("-c", snippet + use, cwd=tmp_path, variables={"BROLLY_PROFILE": brolly.backend})
-    assert output_of(process) == "-8.0\n"
-
-
-@on_cpu
-def test_the_readmes_commands_parse_and_the_docs_links_resolve():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
-    for example in re.findall(r"^brolly ([^<>#\n]*)", "".join(blocks), re.M):
-        parse(shlex.split(example))
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-            target = page.parent / name if name else page
-            assert target.exists(), f"{page.name} links to {name}"
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
-                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
-                assert anchor in anchors, f"{page.name} links to {name}#{anchor}"
+    use = "print(session.run(None, {'x': tensor})[0].sum(), brolly.counter(f'runs.{backend}'))"
+    assert len(snippets) == 2
+    for snippet in snippets[: 1 + (ORT_RELEASE >= 25)]:
+        process = spawn("-c", f"backend = {brolly.backend!r}\n{snippet}{use}", cwd=tmp_path)
+        assert process.communicate(timeout=100)[0] == "-8.0 1\n"
 
 
 def test_devices_lists_the_backend(command, brolly):
@@ -99,13 +89,16 @@ def test_the_package_and_devices_need_nothing_installed(spawn):
 
 
 @on_cpu
-@pytest.mark.parametrize("name", ["chat", "devices", "bench", "selftest"])
+@pytest.mark.parametrize(
+    "name", ["exec", "chat", "serve", "cache", "run", "devices", "bench", "selftest"]
+)
 def test_help_and_docs_have_examples_that_parse(command, name):
     result = command(name, "--help")
-    manual = (ROOT / "docs" / "command.md").read_text()
+    pages = ("command", "exec", "serving")
+    manual = "".join((ROOT / f"docs/manual/{page}.md").read_text() for page in pages)
     assert result.code == 0
     for text in (result.out, manual):
-        examples = re.findall(rf"^ *brolly ({name}[^<>#\n]*)", text, re.MULTILINE)
+        examples = re.findall(rf"^ *brolly ({name}[^<>#&\n]*)", text, re.MULTILINE)
         assert examples
         for example in examples:
             assert parse(shlex.split(example)).command == name

@@ -1,8 +1,12 @@
+import ctypes
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 from onnxruntime_ep_brolly import BrollyError
+from onnxruntime_ep_brolly.c_api import sample_desc
+from onnxruntime_ep_brolly.library import call
 from onnxruntime_ep_brolly.sampling import Sampler
 
 pytestmark = pytest.mark.only_on("cpu")
@@ -16,12 +20,13 @@ def random_logits(size, offset, dtype):
     return (np.random.default_rng(size).normal(size=size) * 2 + offset).astype(dtype)
 
 
-def probabilities(logits, temperature, top_k, top_p):
+def probabilities(logits, temperature, top_k, top_p, min_p=0):
     logits = logits.astype(np.float64)
     order = np.argsort(-logits, kind="stable")[: top_k or None]
     weights = np.exp((logits[order] - logits.max()) / temperature)
     weights /= weights.sum()
     weights[weights.cumsum() - weights >= top_p] = 0
+    weights[weights < min_p * weights[0]] = 0
     result = np.zeros(len(logits))
     result[order] = weights / weights.sum()
     return result
@@ -42,12 +47,14 @@ def test_the_narrowest_settings_take_the_largest(size, offset, dtype):
 
 @each_type
 @each_offset
-@pytest.mark.parametrize("settings", [(1.5, 20, 1), (0.7, 50, 0.8), (0.4, 0, 0.9)], ids=str)
+@pytest.mark.parametrize(
+    "settings", [(1.5, 20, 1), (0.7, 50, 0.8), (0.4, 0, 0.9), (1.5, 0, 0.99, 0.2)], ids=str
+)
 def test_tokens_come_as_often_as_they_should(settings, offset, dtype):
     logits, draws = random_logits(9001, offset, dtype), 600
     logits[::5] = -np.inf
     expected = probabilities(logits, *settings)
-    sampler = Sampler(*settings, seed=0)
+    sampler = Sampler(*settings[:3], 0, *settings[3:])
     counts = np.bincount([sampler(logits) for _ in range(draws)], minlength=len(logits))
     assert not counts[expected == 0].any()
     assert counts[expected > 0.015].all()
@@ -71,10 +78,20 @@ def test_every_token_ruled_out_is_an_error(dtype):
         Sampler(1)(np.full(100, -np.inf, dtype))
 
 
-@pytest.mark.parametrize("settings", [(-1,), (np.nan,), (np.inf,), (1, 0, 1.5)], ids=str)
+@pytest.mark.parametrize(
+    "settings", [(-1,), (np.nan,), (np.inf,), (1, 0, 1.5), (1, 0, 1, 0, 2)], ids=str
+)
 def test_bad_settings_are_an_error(settings):
     with pytest.raises(BrollyError, match="must be"):
         Sampler(*settings)(np.zeros(3, np.float32))
+
+
+def test_a_struct_without_min_p_still_serves():
+    desc, token = sample_desc(temperature=1, min_p=1), ctypes.c_uint32()
+    desc.size = type(desc).min_p.offset
+    logits = (ctypes.c_float * 2)(1, 0)
+    call("brolly_sample", ctypes.byref(desc), logits, 2, ctypes.c_double(1), ctypes.byref(token))
+    assert token.value == 1
 
 
 def test_no_logits_are_an_error():

@@ -1,19 +1,24 @@
 """`make test-release`: the wheel in dist/, and a build from source, in new environments."""
 
 import json
+import os
 import re
 import sys
+from subprocess import PIPE, Popen
 
+import onnx
 import pytest
+from openai import OpenAI
 
 from support import checkpoint
-from support.shell import ROOT, output_of
+from support.graph import Graph
+from support.shell import ROOT, output_of, run
 
-MOST_BYTES = 15_000_000
+MOST_BYTES = 25_000_000
 OLDEST_ORT = "onnxruntime==1.24.*"
 SUITES = ["ep", "models", "operators", "python"]
 # These need the test tools, or the library's build folder.
-NOT_FOR_A_WHEEL = ["python/test_examples.py", "python/test_install.py"]
+NOT_FOR_A_WHEEL = [f"python/test_{name}.py" for name in ("examples", "exec_libraries", "install")]
 
 
 @pytest.fixture
@@ -33,6 +38,39 @@ def check_chat(programs):
     assert "Paris" in output_of(programs / "brolly", *chat, cwd=programs, PYTHONPATH="")
 
 
+def check_exec(programs):
+    graph = Graph()
+    onnx.save(graph.model(graph.node("Neg", graph.random_input(3))), programs / "m.onnx")
+    program = "import onnxruntime as ort; ort.InferenceSession('m.onnx')"
+    command = [
+        programs / "brolly",
+        "exec",
+        "--device=cpu",
+        "--",
+        programs / "python",
+        "-c",
+        program,
+    ]
+    result = run(*command, cwd=programs, PYTHONPATH="")
+    assert result.returncode == 0 and "with 0 of 1 nodes left" in result.stderr, result.stderr
+
+
+def check_serve(programs):
+    command = [programs / "brolly", "serve", checkpoint.REPOSITORY, "--port=0", "--name=m"]
+    environment = os.environ | {"PYTHONPATH": ""}
+    with Popen(command, cwd=programs, env=environment, stderr=PIPE, text=True) as server:
+        try:
+            [address] = next(
+                filter(None, (re.findall(r"http://[\d.:]+", x) for x in server.stderr))
+            )
+            question = [{"role": "user", "content": "What is the capital of France?"}]
+            with OpenAI(base_url=f"{address}/v1", api_key="none") as client:
+                answer = client.chat.completions.create(model="m", messages=question, max_tokens=20)
+            assert "Paris" in answer.choices[0].message.content
+        finally:
+            server.terminate()
+
+
 def test_the_wheel_is_small_and_portable(wheel):
     assert wheel.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
     assert wheel.stat().st_size <= MOST_BYTES
@@ -40,12 +78,14 @@ def test_the_wheel_is_small_and_portable(wheel):
     assert int(re.search(r'platform tag: "manylinux_2_(\d+)_x86_64"', report)[1]) <= 28
 
 
-def test_the_wheel_holds_every_chip_and_chats(wheel, tmp_path):
-    programs = install(tmp_path, f"{wheel}[cli]")
+def test_the_wheel_holds_every_chip_and_runs_its_commands(wheel, tmp_path):
+    programs = install(tmp_path, f"{wheel}[serve]")
     lists = re.findall(r"set\(\w+_chips (.*?)\)", (ROOT / "cmake/kernels.cmake").read_text(), re.S)
     found = json.loads(output_of(programs / "brolly", "devices", "--json", PYTHONPATH=""))
     assert sorted(found["built_for"]) == sorted(" ".join(lists).split())
     check_chat(programs)
+    check_exec(programs)
+    check_serve(programs)
 
 
 def test_a_git_url_builds_and_chats(tmp_path):
@@ -56,7 +96,7 @@ def test_a_git_url_builds_and_chats(tmp_path):
 
 
 def test_the_suites_pass_on_the_oldest_onnx_runtime(wheel, tmp_path):
-    programs = install(tmp_path, f"{wheel}[cli]", OLDEST_ORT, "pytest")
+    programs = install(tmp_path, f"{wheel}[serve]", OLDEST_ORT, "pytest", "openai")
     [library] = tmp_path.glob("lib/*/site-packages/onnxruntime_ep_brolly/libbrolly.so")
     paths = [*SUITES, *(f"--ignore={path}" for path in NOT_FOR_A_WHEEL)]
     options = ["-q", "-m", "not slow", f"--library={library}"]

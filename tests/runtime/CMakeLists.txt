@@ -1,7 +1,7 @@
 # One suite for every backend: the promises, and the stress catalogue at three scales.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 brolly_test_program(runtime_test ${sources})
-foreach(call malloc calloc posix_memalign free pthread_create pread pwrite fdatasync)
+foreach(call malloc calloc posix_memalign realpath free pthread_create pread pwrite fdatasync)
   target_link_options(runtime_test PRIVATE LINKER:--wrap=${call})
 endforeach()
 

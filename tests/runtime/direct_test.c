@@ -156,3 +156,17 @@ TEST(interface_refuses_bad_arguments) {
   FAILS(brolly_describe_devices(report, sizeof(report), &size), BROLLY_OUT_OF_RANGE);
   CHECK(size > sizeof(report) && strcmp(report, "{\"versi") == 0);
 }
+
+// As when a program alternates between two output buffers.
+TEST(direct_replay_patches_hold_little_memory) {
+  program_t* program = new_program();
+  fake_gpu_usage_t before = {0}, after = {0};
+  if (settings.fake) settings.fake->get_usage(&before);
+  for (uint32_t i = 0; i < 3000; i++) {
+    for (int step = 4; step < 8; step++) set_step(program, step, i);
+    run(program, 8, NULL, 0);
+  }
+  if (settings.fake) settings.fake->get_usage(&after);
+  CHECK(after.device_bytes - before.device_bytes < 2 << 20);
+  end_program(program);
+}

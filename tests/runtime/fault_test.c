@@ -122,3 +122,20 @@ TEST(stress_01_a_device_without_vendor_pools) {
   brolly_pool_desc_t desc = {sizeof(desc), .flags = BROLLY_POOL_VENDOR};
   FAILS_SAYING(brolly_pool_create(plain, &desc, &pool), BROLLY_UNSUPPORTED, "leave out");
 }
+
+TEST(a_block_beyond_the_launch_bounds_spares_the_device) {
+  if (settings.backend == BROLLY_BACKEND_CPU) return;
+  brolly_buffer_t* word = new_word(1);
+  affine_t arguments = {brolly_buffer_address(word), 1, 2, 0};
+  brolly_launch_desc_t desc = {.size = sizeof(desc),
+                               .kernel = affine_kernel(),
+                               .grid = {1},
+                               .threads = 2 * AFFINE_THREADS,
+                               .arguments = &arguments,
+                               .argument_bytes = sizeof(arguments)};
+  OK(brolly_queue_launch(queue, NULL, &desc));
+  FAILS(IDLE(queue), BROLLY_DRIVER_ERROR);
+  OK(affine(queue, NULL, word, 3, 0));
+  OK(IDLE(queue));
+  CHECK(first_word(word) == 3);
+}

@@ -94,6 +94,11 @@ WRAP(int, posix_memalign, (void** memory, size_t alignment, size_t bytes)) {
   return error;
 }
 
+// The library always lets it allocate the result.
+WRAP(char*, realpath, (const char* path, char* result)) {
+  return counted(__real_realpath(path, result));
+}
+
 WRAP(void, free, (void* memory)) {
   atomic_fetch_sub_explicit(&alive, memory != NULL, memory_order_relaxed);
   __real_free(memory);

@@ -1,6 +1,6 @@
 #include "tests/runtime/kernels.h"
 
-#include "kernels/gpu/arch.h"
+#include "kernels/arch/gpu.h"
 
 KERNEL(test_affine, AFFINE_THREADS, 1, const affine_t a) {
   begin_kernel();

@@ -1,4 +1,5 @@
 // Promises about queue-ordered allocation.
+#include "src/runtime/loans.h"
 #include "tests/runtime/harness.h"
 
 static brolly_buffer_t* allocate(brolly_queue_t* on, const brolly_order_t* order,
@@ -166,6 +167,91 @@ static void meet_the_cap(uint32_t flags) {
 
 TEST(promise_20_maximum_size) {
   with_each_allocator(meet_the_cap);
+}
+
+static void check_bound(brolly_pool_t* pool) {
+  brolly_pool_statistics_t statistics = statistics_of(pool);
+  CHECK(statistics.reserved_bytes <= 2 * statistics.peak_used_bytes + 64 * MIB);
+}
+
+// The small blocks stay, and must not hold on to the memory that the large one has outgrown.
+TEST(promise_19_a_growing_allocation_leaves_little_behind) {
+  brolly_pool_t* pool = new_pool(BROLLY_MEMORY_DEVICE, 0, 0);
+  for (uint64_t bytes = 8 * MIB; bytes <= 512 * MIB; bytes += 8 * MIB) {
+    discard(queue, NULL, allocate(queue, NULL, pool, bytes));
+    OK(IDLE(queue));
+    keep(allocate(queue, NULL, pool, bytes / 256));
+    check_bound(pool);
+  }
+}
+
+#define PLACES 24
+
+static void replace(brolly_pool_t* pool, brolly_buffer_t** place, uint64_t bytes) {
+  if (*place) discard(queue, NULL, *place);
+  OK(IDLE(queue));
+  *place = bytes ? allocate(queue, NULL, pool, bytes) : NULL;
+}
+
+// Sizes drift upwards, and some blocks live much longer than others.
+TEST(promise_19_random_sizes_stay_within_the_bound) {
+  for (uint64_t round = 0; round < scaled(4, 4, 100); round++) {
+    uint64_t seed = round;
+    brolly_pool_t* pool = new_pool(BROLLY_MEMORY_DEVICE, 0, 0);
+    brolly_buffer_t* held[PLACES] = {0};
+    for (uint64_t step = 1; step <= 400; step++) {
+      uint64_t place = draw(&seed, 1 + draw(&seed, PLACES));
+      uint64_t most = step * MIB / 2 >> draw(&seed, 1 + place / 2);
+      replace(pool, &held[place], draw(&seed, 4) ? 1 + draw(&seed, most) : 0);
+      check_bound(pool);
+    }
+    for (int place = 0; place < PLACES; place++) replace(pool, &held[place], 0);
+    OK(brolly_pool_trim(pool, 0));
+    feed_watchdog();
+  }
+}
+
+TEST(promise_19_a_pool_keeps_and_uses_what_its_threshold_asks_for) {
+  brolly_pool_t* pool = new_pool(BROLLY_MEMORY_DEVICE, 0, 0);
+  OK(brolly_pool_set_release_threshold(pool, UINT64_MAX));
+  uint64_t total = 0;
+  for (uint64_t bytes = 32 * MIB; bytes <= 256 * MIB; bytes += 32 * MIB) {
+    discard(queue, NULL, allocate(queue, NULL, pool, bytes));
+    OK(IDLE(queue));
+    total += bytes;
+  }
+  brolly_pool_drain(pool, 0);
+  keep(allocate(queue, NULL, pool, 1));
+  CHECK(statistics_of(pool).reserved_bytes == total);
+}
+
+TEST(promise_20_a_capped_pool_grants_what_fits) {
+  for (uint64_t cap = 4 * MIB; cap <= GIB; cap *= 16) {
+    brolly_pool_t* pool = new_pool(BROLLY_MEMORY_DEVICE, 0, cap);
+    brolly_buffer_t* large = NULL;
+    for (uint64_t small = 256; small <= 1024; small += 256) {
+      keep(allocate(queue, NULL, pool, 256));
+      replace(pool, &large, cap / 4 * 3);
+      replace(pool, &large, cap - small);
+      replace(pool, &large, 0);
+    }
+    OK(brolly_pool_trim(pool, 0));
+  }
+}
+
+TEST(promise_20_random_sizes_are_granted_up_to_a_sixteenth_below_the_cap) {
+  const uint64_t cap = 16 * MIB;
+  uint64_t seed = 1;
+  brolly_pool_t* pool = new_pool(BROLLY_MEMORY_DEVICE, 0, cap);
+  brolly_buffer_t* held[PLACES] = {0};
+  for (uint64_t step = 0; step < scaled(500, 500, 100000); step++) {
+    brolly_buffer_t** place = &held[draw(&seed, PLACES)];
+    replace(pool, place, 0);
+    uint64_t room = cap - cap / 16 - statistics_of(pool).used_bytes;
+    replace(pool, place, room >> draw(&seed, 12));
+  }
+  CHECK(statistics_of(pool).peak_reserved_bytes <= cap);
+  for (int place = 0; place < PLACES; place++) replace(pool, &held[place], 0);
 }
 
 TEST(promise_21_statistics) {

@@ -5,6 +5,8 @@ from ml_dtypes import bfloat16
 
 FLOATS = (np.float32, np.float16)
 TOLERANCE = {np.dtype(np.float32): 1e-4, np.dtype(np.float16): 1e-2, np.dtype(bfloat16): 5e-2}
+# Of a float32 model that the option `precision` narrows.
+NARROW_TOLERANCE = {"fp16": 1e-2, "bf16": 8e-2}
 
 
 def assert_close(actual, expected, tolerance=None, what="result"):

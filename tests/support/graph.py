@@ -12,10 +12,19 @@ MICROSOFT_OPERATORS = {
     "GatherBlockQuantized",
     "GroupQueryAttention",
     "MatMulNBits",
+    "MoE",
     "MultiHeadAttention",
+    "PackedMultiHeadAttention",
+    "PagedAttention",
+    "QMoE",
     "RotaryEmbedding",
     "SkipSimplifiedLayerNormalization",
 }
+
+
+# brolly leaves ai.onnx.ml to ONNX Runtime. This operator of it keeps the shape of a float32 tensor.
+FOREIGN = "Binarizer"
+DOMAINS = dict.fromkeys(MICROSOFT_OPERATORS, "com.microsoft") | {FOREIGN: "ai.onnx.ml"}
 
 
 def element_type(dtype):
@@ -61,7 +70,7 @@ class Graph:
         operands = [self._name(value) for value in inputs]
         while operands and not operands[-1]:
             operands.pop()
-        domain = attributes.pop("domain", "com.microsoft" if op_type in MICROSOFT_OPERATORS else "")
+        domain = attributes.pop("domain", DOMAINS.get(op_type, ""))
         self.nodes.append(
             helper.make_node(op_type, operands, results, name, domain=domain, **attributes)
         )
@@ -76,12 +85,13 @@ class Graph:
         results = [helper.make_empty_tensor_value_info(name) for name in outputs if name]
         graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.constants)
         opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+        opsets.append(helper.make_opsetid("ai.onnx.ml", 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def check(self, brolly, *outputs, expected=None, tolerance=None, opset=21):
+    def check(self, brolly, *outputs, expected=None, tolerance=None, opset=21, optimised=True):
         """Run on brolly; compare with `expected`, or else with the CPU provider in fp32."""
         model = self.model(*outputs, opset=opset)
-        session = brolly.session(model)
+        session = brolly.session(model, optimised=optimised)
         if expected is None:
             expected = reference.run(model, self.feeds)
         actual = brolly.run(session, self.feeds)

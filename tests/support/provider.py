@@ -32,8 +32,9 @@ ORT_ERRORS = (
         if isinstance(kind, type) and issubclass(kind, Exception)
     ),
 )
+ORT_RELEASE = int(ort.__version__.split(".")[1])
 # An older ONNX Runtime does not give a fused node the values that its branches read.
-PASSES_CAPTURES = int(ort.__version__.split(".")[1]) >= 27
+PASSES_CAPTURES = ORT_RELEASE >= 27
 LOG_INFO = 1
 LOG_WARNING = 2
 LOG_FATAL = 4
@@ -42,6 +43,11 @@ LOG_FATAL = 4
 def raises(pattern):
     """Expect an error from ONNX Runtime whose message names the cause."""
     return pytest.raises(ORT_ERRORS, match=f"(?is){pattern}")
+
+
+def at_precision(precision):
+    """A session's `config` for that option."""
+    return {f"ep.{EP_NAME.lower()}.precision": precision}
 
 
 def require_schema(op_type, name):
@@ -79,6 +85,7 @@ class Provider:
     def __init__(self, library, backend, is_fake):
         self.backend = backend
         self.is_fake = is_fake
+        self.library = library
         self._library = ctypes.CDLL(str(library))
         self._library.brolly_counter.restype = ctypes.c_void_p
         if not self._find_devices():
@@ -114,7 +121,10 @@ class Provider:
         runs = {backend: rise[f"runs.{backend}"] for backend in BACKENDS}
         assert runs == {**dict.fromkeys(BACKENDS, 0), self.backend: times}
 
-    def open(self, model, *, fallback, device=0, config=None, log_level=LOG_FATAL, optimised=True):
+    def open(
+        self, model, *, fallback, device=0, config=None, log_level=LOG_FATAL, optimised=True, **own
+    ):
+        """Further arguments are brolly's own options."""
         options = ort.SessionOptions()
         if not optimised:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -128,7 +138,7 @@ class Provider:
         }
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
-        options.add_provider_for_devices([self.devices[device]], {"profile": self.backend})
+        options.add_provider_for_devices([self.devices[device]], {"profile": self.backend, **own})
         return ort.InferenceSession(as_source(model), options, enable_fallback=False)
 
     def session(self, model, **arguments):

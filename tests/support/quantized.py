@@ -13,6 +13,17 @@ def pack(values, bits):
     return fields.sum(axis=2).astype(np.uint8)
 
 
+def shuffle(codes, bits, layout=1):
+    """Codes [rows, columns] as ONNX Runtime packs them for sm_80 (layout 1) or sm_90, in bytes."""
+    rows, columns = codes.shape
+    word = 32 // bits
+    # Of each 128 bits, word p has columns 2p and 2p + 1 of every eight, the even ones first.
+    codes = codes.reshape(rows, -1, word // 2, 4, 2).transpose(0, 1, 3, 4, 2)
+    if layout == 1:
+        codes = codes.reshape(-1, 16 // bits, columns // 64, 64).transpose(0, 2, 1, 3)
+    return pack(codes.reshape(rows, columns), bits)
+
+
 @dataclass
 class Quantized:
     data: np.ndarray  # uint8 [rows, blocks, bytes of a block]
@@ -36,8 +47,13 @@ class Quantized:
         return graph.node("GatherBlockQuantized", *operands, **{**layout, **attributes})
 
 
-def random_quantized(graph, rows, columns, bits=4, block_size=32, zero_points=None):
-    """`zero_points` is None, "packed" or "float". Scales take both signs, and padding is random."""
+def random_quantized(
+    graph, rows, columns, bits=4, block_size=32, zero_points=None, *, layout=0, groups=None
+):
+    """`zero_points` is None, "packed" or "float". Scales take both signs, and padding is random.
+
+    `layout` is MatMulNBits' weight_prepacked, and `groups` its g_idx.
+    """
     blocks = -(-columns // block_size)
     levels = 1 << bits
     codes = graph.rng.integers(0, levels, (rows, blocks * block_size))
@@ -49,7 +65,7 @@ def random_quantized(graph, rows, columns, bits=4, block_size=32, zero_points=No
         zeros = stored_zeros = graph.rng.uniform(0, levels, (rows, blocks)).astype(graph.dtype)
     else:
         zeros, stored_zeros = np.full((rows, blocks), levels // 2), None
-    centred = codes.reshape(rows, blocks, -1) - zeros[..., None].astype(np.float64)
-    values = (centred * scales[..., None]).reshape(rows, -1)[:, :columns]
-    data = pack(codes, bits).reshape(rows, blocks, -1)
+    groups = np.arange(columns) // block_size if groups is None else groups
+    values = (codes[:, :columns] - zeros[:, groups].astype(np.float64)) * scales[:, groups]
+    data = (shuffle(codes, bits, layout) if layout else pack(codes, bits)).reshape(rows, blocks, -1)
     return Quantized(data, scales, stored_zeros, values, bits, block_size)

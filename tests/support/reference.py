@@ -81,7 +81,7 @@ def _simplify_attention(graph):
     for node in graph.node:
         if node.op_type == "GroupQueryAttention":
             remove_attribute(node, "sliding_window_cache")
-            if len(node.input) > QUERY_NORM_INPUT:
+            if any(node.input[QUERY_NORM_INPUT : QUERY_NORM_INPUT + 2]):
                 nodes += _unfuse_head_norms(graph, node)
         nodes.append(node)
     del graph.node[:]

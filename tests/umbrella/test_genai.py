@@ -1,5 +1,7 @@
 """onnxruntime-genai, unmodified. It keeps its providers for good, so each test has a process."""
 
+import shutil
+
 import numpy as np
 import onnxruntime_genai as og
 import pytest
@@ -15,6 +17,7 @@ from support.provider import EP_NAME
 
 PROMPT = [5, 17, 101, 42, 9]
 STEPS = 8
+END = 2
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +50,11 @@ def decode_and_check(model, backend):
     feeds = decoder.feeds(tokens, np.ones_like(tokens), np.zeros(1, np.int64))
     feeds |= dict.fromkeys(decoder.present_of, decoder.cache(1, 0, 0, np.float32))
     [expected] = decoder.reference.run(["logits"], feeds)
-    assert_close(generator.get_output("logits")[:, -1], expected[:, -1], None, "logits")
+    # min_length has struck out the end token in place. The logits were computed in fp16.
+    logits, expected = (
+        np.delete(x[:, -1], END, 1) for x in (generator.get_output("logits"), expected)
+    )
+    assert_close(logits.astype(np.float16), expected, None, "logits")
     return to_device, to_host
 
 
@@ -58,11 +65,49 @@ def test_the_cache_stays_on_the_device(umbrella):
     for _ in range(2):
         model = og.Model(genai.configure(FIXTURES / LLAMA, strict=1))
         to_device, to_host = decode_and_check(model, umbrella.backend)
-        logits_bytes, inputs_bytes = 200 * 2, (64 + 1) * 8
+        logits_bytes, inputs_bytes = 200 * 4, (64 + 1) * 8
         assert to_host <= logits_bytes
         assert to_device <= inputs_bytes + 256
         del model
         assert umbrella.who_runs() == EP_NAME
+
+
+def engine_tokens(model, count):
+    engine = og.Engine(model)
+    request = engine.create_request()
+    events, turn, tokens = engine.create_event_buffer(8), og.TurnOptions(request), []
+    turn.set_max_generated_tokens(count)
+    turn.set_min_generated_tokens(count)
+    turn.set_do_sample(False)
+    request.begin_turn(np.array(PROMPT, np.int32), turn)
+    while engine.has_pending_requests():
+        tokens += [event.token for event in engine.run(events) if event.token is not None]
+    request.close()
+    return tokens
+
+
+def as_hub_snapshot(folder, cache):
+    snapshot = cache / "models--owner--name" / "snapshots" / ("c" * 40)
+    snapshot.mkdir(parents=True)
+    for index, file in enumerate(folder.iterdir()):
+        blob = cache / "blobs" / f"{index:02}" / (f"{index:02}" * 32)
+        blob.parent.mkdir(parents=True)
+        (snapshot / file.name).symlink_to(shutil.copy(file, blob))
+    (cache / "blobs" / ".huggingface-shared-blobs").write_text("1\n")
+    return snapshot
+
+
+@pytest.mark.own_process
+def test_the_engine_gives_the_generators_tokens(umbrella, tmp_path):
+    # Its logits are fp16, and unpruned, as the static Engine needs them.
+    plain = FIXTURES / "llama3-cuda-int4"
+    for folder in (plain, as_hub_snapshot(plain, tmp_path)):
+        model = og.Model(genai.configure(folder, strict=1))
+        generator = start(model, PROMPT, len(PROMPT) + STEPS)
+        while not generator.is_done():
+            generator.generate_next_token()
+        assert engine_tokens(model, STEPS) == generator.get_sequence(0)[len(PROMPT) :].tolist()
+        del generator, model
 
 
 @pytest.mark.own_process
@@ -86,8 +131,7 @@ def test_smollm2_answers(umbrella, tmp_path):
     generator = start(og.Model(genai.configure(tmp_path, strict=1)), prompt, len(prompt) + 7)
     while not generator.is_done():
         generator.generate_next_token()
-    pieces = map(chat.text_stream(), generator.get_sequence(0)[len(prompt) :].tolist())
-    answer = "".join(piece or "" for piece in pieces)
+    answer = chat.tokenizer.decode(generator.get_sequence(0)[len(prompt) :].tolist())
     assert answer == "The capital of France is Paris."
     assert counter(f"runs.{umbrella.backend}") == 7
 

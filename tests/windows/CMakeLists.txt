@@ -1,4 +1,4 @@
-# The tests of the Windows build, which run under Wine. docs/windows.md describes them.
+# The tests of the Windows build, which run under Wine. docs/guide/testing.md describes them.
 if(WIN32)
   include(programs.cmake)
   return()

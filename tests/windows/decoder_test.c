@@ -97,6 +97,34 @@ static void runs_int4_from_a_relative_path(void) {
   check_decoder(MODEL, 32, 5e-2F);
 }
 
+static DWORD WINAPI name_as_in_an_app_container(HANDLE file, wchar_t* path, DWORD room,
+                                                DWORD flags) {
+  if (flags & VOLUME_NAME_NT) return GetFinalPathNameByHandleW(file, path, room, flags);
+  SetLastError(ERROR_ACCESS_DENIED);
+  return 0;
+}
+
+// Replaces a function in brolly's table of imports, and so for brolly alone.
+static void replace_import(const void* function, const void* replacement) {
+  char* image = (char*)GetModuleHandleW(L"brolly.dll");
+  const IMAGE_NT_HEADERS* headers = (void*)(image + ((IMAGE_DOS_HEADER*)image)->e_lfanew);
+  IMAGE_DATA_DIRECTORY table = headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IAT];
+  const void** entry = (const void**)(image + table.VirtualAddress);
+  const void** end = (const void**)((char*)entry + table.Size);
+  while (entry < end && *entry != function) ++entry;
+  DWORD protection;
+  EXPECT(entry < end && VirtualProtect(entry, sizeof *entry, PAGE_READWRITE, &protection));
+  *entry = replacement;
+}
+
+static void runs_where_drive_letters_are_denied(void) {
+  const void* real = GetProcAddress(GetModuleHandleW(L"kernel32.dll"), "GetFinalPathNameByHandleW");
+  install(L"smollm2-cpu-fp32");
+  replace_import(real, name_as_in_an_app_container);
+  check_decoder(MODEL, 16, 1e-4F);
+  replace_import(name_as_in_an_app_container, real);
+}
+
 // Only then does Windows grant the file unshared.
 static void leaves_no_file_open(void) {
   HANDLE weights = CreateFileW(WEIGHTS, GENERIC_WRITE, 0, NULL, OPEN_EXISTING, 0, NULL);
@@ -106,5 +134,6 @@ static void leaves_no_file_open(void) {
 void run_decoder_tests(void) {
   RUN(runs_from_an_absolute_path);
   RUN(runs_int4_from_a_relative_path);
+  RUN(runs_where_drive_letters_are_denied);
   RUN(leaves_no_file_open);
 }

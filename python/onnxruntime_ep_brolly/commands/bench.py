@@ -22,9 +22,12 @@ from ..llama_bench import measure_llama_cpp
 from ..model_facts import ModelFacts
 from ..model_source import find_model
 from ..progress import byte_progress, status
+from ..room import check_room_to_load, check_room_to_write
 from ..writer import SHAPES, Format, write_random
+from . import bench_latency
 from .weight_format import weight_format
 
+_REPEATS = 5
 _RIVALS = {"onnxruntime_cpu": "ONNX Runtime CPU", "llama_cpp": "llama.cpp"}
 
 
@@ -56,7 +59,7 @@ def _random_model(name: str, form: Format, keep: Path | None) -> Iterator[Path]:
         yield model
 
 
-def _check_context(facts: ModelFacts, cases: list[Case]) -> None:
+def _check_cases(device: BrollyDevice, facts: ModelFacts, cases: list[Case]) -> None:
     limit = facts.context_length()
     for case in cases:
         if limit and case.depth + case.tokens > limit:
@@ -64,13 +67,16 @@ def _check_context(facts: ModelFacts, cases: list[Case]) -> None:
                 f"{case} does not fit in the model's context of {limit} tokens; "
                 "lower --prompt-length, --depth or --steps"
             )
+    caches = (case.batch * facts.cache_bytes(case.depth + case.tokens) for case in cases)
+    sizing = "--batch, --depth or --prompt-length"
+    check_room_to_load(device, facts, max(caches, default=0), sizing)
 
 
 def _profile_model(
     arguments: argparse.Namespace, device: BrollyDevice, model: Path
 ) -> dict[str, Any]:
     facts, cases = ModelFacts(model), _cases(arguments)
-    _check_context(facts, cases)
+    _check_cases(device, facts, cases)
     limits, rows = kernel_profile.find_limits(device), []
     with status(f"Loading onto {device.name}"):
         contestant = Contestant(device, device.open(model, threads=arguments.threads, whole=True))
@@ -85,9 +91,11 @@ def _profile_model(
 
 def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path) -> dict[str, Any]:
     facts, cases = ModelFacts(model), _cases(arguments)
-    _check_context(facts, cases)
+    _check_cases(device, facts, cases)
     devices: dict[str, Device] = {"brolly": device}
-    if not device.is_gpu if arguments.baseline is None else arguments.baseline:
+    if arguments.against or (
+        not device.is_gpu if arguments.baseline is None else arguments.baseline
+    ):
         devices["onnxruntime_cpu"] = Device()
 
     contestants, load_seconds = [], {}
@@ -100,21 +108,33 @@ def _time_model(arguments: argparse.Namespace, device: BrollyDevice, model: Path
     rows = []
     for case in cases:
         with status(f"Timing {case}"):
-            results = measure(contestants, facts, case, arguments.repeats)
+            results = measure(contestants, facts, case, arguments.repeats or _REPEATS)
         rows.append(dataclasses.asdict(case) | dict(zip(devices, results, strict=True)))
     return {"weight_bytes": facts.weight_bytes(), "load_seconds": load_seconds, "cases": rows}
 
 
+def _examine(arguments: argparse.Namespace, device: BrollyDevice, model: Path) -> dict[str, Any]:
+    asks_for_latency = arguments.input or arguments.dim or arguments.shape or arguments.resident
+    if not asks_for_latency and ModelFacts(model).is_decoder():
+        if arguments.against == "cuda":
+            raise BrollyError("a decoder is timed against the CUDA provider only with --dim")
+        return (_profile_model if arguments.profile else _time_model)(arguments, device, model)
+    if arguments.llama_bench:
+        raise BrollyError(f"{model} is not timed as a decoder, so leave out --llama-bench")
+    examine = bench_latency.profile_model if arguments.profile else bench_latency.time_model
+    return examine(arguments, device, model)
+
+
 def _bench(arguments: argparse.Namespace, device: BrollyDevice, index: int) -> dict[str, Any]:
     name, form = arguments.models[index], weight_format(arguments, device.is_gpu)
-    examine = _profile_model if arguments.profile else _time_model
     report: dict[str, Any]
     if _is_shape(name):
+        check_room_to_write(device, SHAPES[name.lower()], form)
         with _random_model(name.lower(), form, arguments.keep) as model:
-            report = {"weights": f"random {form}"} | examine(arguments, device, model)
+            report = {"weights": f"random {form}"} | _examine(arguments, device, model)
     else:
-        model = find_model(name, form, for_gpu=device.is_gpu, file=arguments.file)
-        report = {"weights": str(model)} | examine(arguments, device, model)
+        model = find_model(name, form, device=device, file=arguments.file, any_graph=True)
+        report = {"weights": str(model)} | _examine(arguments, device, model)
     if arguments.llama_bench:
         cases = _cases(arguments)
         with status("Running llama-bench"):
@@ -122,7 +142,7 @@ def _bench(arguments: argparse.Namespace, device: BrollyDevice, index: int) -> d
                 arguments.llama_bench,
                 arguments.gguf[index],
                 cases,
-                repeats=arguments.repeats,
+                repeats=arguments.repeats or _REPEATS,
                 threads=arguments.threads,
                 on_gpu=device.is_gpu,
             )
@@ -138,12 +158,15 @@ def _profile_table(report: dict[str, Any], cases: list[Case]) -> str:
         peak = report["limits"]["operations_per_second"]
         arithmetic = f"{peak / 1e12:,.0f} TFLOP/s" if peak else "arithmetic not known"
         lines.append(f"Limits: {rate / 1e9:,.0f} GB/s as the driver copies; {arithmetic}")
-    for case, row in zip(cases, report["cases"], strict=True):
+    for index, row in enumerate(report["cases"]):
+        case = "one run" if row["kind"] == "run" else cases[index]
         lines += [f"  {case}", *(f"    {line}" for line in kernel_profile.table(row["kernels"]))]
     return "\n".join(lines)
 
 
 def _table(report: dict[str, Any], cases: list[Case]) -> str:
+    if "latency" in report:
+        return bench_latency.table(report)
     lines = [
         f"\n{report['model']} ({report['weights']}): {report['weight_bytes'] / 1e9:.3f} GB "
         f"of weights a step, loaded in {report['load_seconds']['brolly']:.2f} s"

@@ -1,86 +1,67 @@
 """`brolly chat`."""
 
 import argparse
-import contextlib
+import dataclasses
 import os
+import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..chat_format import ChatFormat
-from ..config_files import Settings, decode_text
-from ..conversation import Conversation, Statistics
+from ..config_files import decode_text
+from ..conversation import Conversation
 from ..device import BrollyDevice, Device, find_device
 from ..errors import BrollyError
-from ..generation import Generator
-from ..model_facts import ModelFacts, find_beside
+from ..generation_config import DEFAULT_MAX_TOKENS
+from ..language_model import LanguageModel
 from ..model_source import find_model
 from ..progress import note, status
-from ..sampling import Sampler
+from ..scheduler import Statistics
 from .weight_format import weight_format
 
-DEFAULT_CONTEXT = 8192
 MAX_PROMPT_BYTES = 64 << 20
-
-
-def _sampler(arguments: argparse.Namespace, defaults: Settings) -> Sampler:
-    def choose(name: str, fallback: float, limit: float) -> float:
-        given = getattr(arguments, name)
-        return defaults.number(name, fallback, limit, least=0) if given is None else float(given)
-
-    # The fallback temperature is low because small models lose their way at higher ones.
-    temperature = choose("temperature", 0.2, 100)
-    return Sampler(
-        temperature, int(choose("top_k", 50, 2**24)), choose("top_p", 0.9, 1), arguments.seed
-    )
-
-
-def _capacity(wanted: int | None, facts: ModelFacts) -> int:
-    limit = facts.context_length()
-    if wanted and limit and wanted > limit:
-        raise BrollyError(f"--context is {wanted}, but the model's limit is {limit}")
-    return wanted or min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT)
+_WISHES = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed", "max_tokens")
 
 
 def _valid_unicode(argument: str) -> str:
     return os.fsencode(argument).decode(sys.getfilesystemencoding(), errors="replace")
 
 
-def _start(arguments: argparse.Namespace, device: Device, model: Path) -> Conversation:
-    facts = ModelFacts(model)
-    defaults = Settings.read(find_beside(model, "generation_config.json"), optional=True)
-    sampler, capacity = _sampler(arguments, defaults), _capacity(arguments.context, facts)
-    # A large tokenizer takes as long to load as a large model does on a GPU.
-    with ThreadPoolExecutor(1) as helper, status(f"Loading onto {device.name}"):
-        loading = helper.submit(ChatFormat, model)
-        session = device.open(model, threads=arguments.threads)
-        generator = Generator(device, session, facts, capacity)
-        chat_format = loading.result()
-    if not chat_format.has_template:
+def _start(
+    arguments: argparse.Namespace, device: Device, path: Path
+) -> tuple[Conversation, Statistics]:
+    with status(f"Loading onto {device.name}"):
+        model = LanguageModel(path, device, context=arguments.context, threads=arguments.threads)
+    if not model.format.has_template:
         note("The model has no chat template, so it will continue your text.")
-    end_tokens = facts.end_tokens() + chat_format.end_tokens() + defaults.token_ids("eos_token_id")
+    settings = model.config.settings(**{name: getattr(arguments, name) for name in _WISHES})
+    if not (settings.max_tokens or settings.max_length):
+        settings = dataclasses.replace(settings, max_tokens=DEFAULT_MAX_TOKENS)
     system = arguments.system and _valid_unicode(arguments.system)
-    return Conversation(generator, chat_format, sampler, end_tokens, system)
+    return Conversation(model, settings, system), model.scheduler.statistics
+
+
+def _piped_text() -> str:
+    with status("Reading standard input"):
+        data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
+    if len(data) > MAX_PROMPT_BYTES:
+        raise BrollyError(f"the prompt is larger than {MAX_PROMPT_BYTES >> 20} MiB")
+    # The first line keeps its indentation, which matters in code.
+    return re.sub(r"\A\s*\n", "", decode_text(data, "standard input").rstrip())
 
 
 def _single_prompt(arguments: argparse.Namespace) -> str | None:
-    if arguments.prompt is not None:
-        prompt = _valid_unicode(arguments.prompt)
-    elif sys.stdin.isatty():
+    if sys.stdin.isatty() and arguments.prompt is None:
         return None
-    else:
-        data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
-        if len(data) > MAX_PROMPT_BYTES:
-            raise BrollyError(f"the prompt is larger than {MAX_PROMPT_BYTES >> 20} MiB")
-        prompt = decode_text(data, "standard input").strip()
+    parts = ["" if sys.stdin.isatty() else _piped_text(), _valid_unicode(arguments.prompt or "")]
+    prompt = "\n\n".join(filter(None, parts))
     if not prompt.strip():
         raise BrollyError("the prompt is empty; give --prompt TEXT, or run in a terminal to chat")
     return prompt
 
 
-def _answer(conversation: Conversation, question: str, max_tokens: int) -> None:
+def _answer(conversation: Conversation, question: str) -> None:
     forgotten, has_text = conversation.forgotten_turns, False
-    pieces = conversation.reply(question, max_tokens)
+    pieces = conversation.reply(question)
     try:
         for piece in pieces:
             has_text = True
@@ -95,31 +76,29 @@ def _answer(conversation: Conversation, question: str, max_tokens: int) -> None:
         note("[The answer was cut at --max-tokens or --context.]")
 
 
-def _converse(conversation: Conversation, max_tokens: int) -> None:
-    with contextlib.suppress(ImportError):
-        import readline  # noqa: F401 (gives input() line editing and history)
-    note("Ctrl-C stops an answer; Ctrl-D ends the chat.")
-    while True:
+def _converse(conversation: Conversation) -> None:
+    from .line_editor import LineEditor
+
+    editor = LineEditor()
+    while (line := editor.read()) != "/exit":
         try:
-            question = input("> " if sys.stdout.isatty() else "").strip()
-        except EOFError:
-            note("")
-            return
-        try:
-            if question:
-                _answer(conversation, question, max_tokens)
+            if line == "/clear":
+                conversation.clear()
+                editor.say("[The conversation is forgotten.]")
+            else:
+                _answer(conversation, line)
         except KeyboardInterrupt:
             note("[Stopped.]")
         except BrollyError as error:
             print(f"brolly: {error}", file=sys.stderr)
 
 
-def _report(device: BrollyDevice, statistics: Statistics) -> None:
+def _report(device: BrollyDevice, statistics: Statistics, seconds: float) -> None:
     if not statistics.prompt_tokens:
         return
     parts = [device.name if device.runs() else Device.name]
     if statistics.steps:
-        rate = statistics.steps / statistics.step_seconds
+        rate = statistics.steps / (seconds - statistics.prompt_seconds)
         parts.append(f"{rate:,.1f} tokens/s over {statistics.steps} tokens")
     parts.append(f"{statistics.prompt_tokens} prompt tokens in {statistics.prompt_seconds:.3f} s")
     print(" | ".join(parts), file=sys.stderr)
@@ -128,16 +107,16 @@ def _report(device: BrollyDevice, statistics: Statistics) -> None:
 def run(arguments: argparse.Namespace) -> int:
     device = find_device(*arguments.device)
     form = weight_format(arguments, device.is_gpu)
-    model = find_model(arguments.model, form, for_gpu=device.is_gpu, file=arguments.file)
+    path = find_model(arguments.model, form, device=device, file=arguments.file)
     prompt = _single_prompt(arguments)
-    conversation = _start(arguments, device, model)
+    conversation, statistics = _start(arguments, device, path)
     try:
         if prompt is None:
-            _converse(conversation, arguments.max_tokens)
+            _converse(conversation)
         else:
-            _answer(conversation, prompt, arguments.max_tokens)
+            _answer(conversation, prompt)
     except KeyboardInterrupt:
-        _report(device, conversation.statistics)
+        _report(device, statistics, conversation.seconds)
         raise
-    _report(device, conversation.statistics)
+    _report(device, statistics, conversation.seconds)
     return 0

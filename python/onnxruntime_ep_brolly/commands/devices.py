@@ -15,11 +15,11 @@ def describe(found: dict[str, Any]) -> str:
         memory = f"{device['memory_bytes'] / 2**30:.1f} GiB"
         problem = "" if device["usable"] else f"; not usable: {device['reason']}"
         lines.append(f"{label:7} {device['name']}, {device['architecture']}, {memory}{problem}")
-    lines += [
-        f"{backend['name']:7} not available: {backend['reason']}"
-        for backend in found["backends"]
-        if not backend["available"]
-    ]
+    for backend in found["backends"]:
+        if "library" in backend:
+            lines.append(f"{backend['name']:7} uses {backend['library']}")
+        if not backend["available"]:
+            lines.append(f"{backend['name']:7} not available: {backend['reason']}")
     return "\n".join(lines)
 
 

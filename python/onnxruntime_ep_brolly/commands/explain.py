@@ -12,18 +12,12 @@ from typing import Any
 from .. import plan_report, tensors
 from ..device import ORT_ERRORS
 from ..errors import BrollyError
-from .single_run import SingleRun, input_lines, printable
+from .single_run import SingleRun, input_lines
+from .text import printable, size_text
 
 _ALIKE_NODES = 3
 _LARGEST_BLOCKS = 5
 _FAILURES: tuple[type[Exception], ...] = (BrollyError, MemoryError, *ORT_ERRORS)
-
-
-def _size(count: float) -> str:
-    for unit in ("KiB", "MiB"):
-        if (count := count / 1024) < 1024:
-            return f"{count:.1f} {unit}"
-    return f"{count / 1024:.2f} GiB"
 
 
 def _counts(counts: Mapping[str, int]) -> str:
@@ -72,19 +66,19 @@ def _every_step(steps: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _memory_plan(part: dict[str, Any], in_full: bool) -> Iterator[str]:
-    yield f"  Weights take {_size(part['weight_bytes'])}"
+    yield f"  Weights take {size_text(part['weight_bytes'])}"
     for arena in filter(lambda arena: arena["blocks"], part["arenas"]):
         blocks = arena["blocks"]
-        total = _size(sum(block["bytes"] for block in blocks))
+        total = size_text(sum(block["bytes"] for block in blocks))
         yield (
             f"  From step {arena['first_step']}, {len(blocks)} blocks of {total} in all "
-            f"share an arena of {_size(arena['bytes'])}{'' if in_full else '; the largest:'}"
+            f"share an arena of {size_text(arena['bytes'])}{'' if in_full else '; the largest:'}"
         )
         if not in_full:
             blocks = sorted(blocks, key=lambda block: -block["bytes"])[:_LARGEST_BLOCKS]
         for block in blocks:
             yield (
-                f"  {_size(block['bytes']):>12} at {block['offset']:<11} "
+                f"  {size_text(block['bytes']):>12} at {block['offset']:<11} "
                 f"steps {block['step']} to {block['last_step']}: {block['holds']}"
             )
 

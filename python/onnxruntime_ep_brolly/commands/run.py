@@ -1,42 +1,38 @@
 """`brolly run`."""
 
 import argparse
+import contextlib
 import json
 import math
+import os
 import time
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .. import tensors
+from ..comparison import error_of, first_difference
 from ..device import ORT_ERRORS, Device
 from ..errors import BrollyError
 from ..model_facts import ModelFacts
-from .single_run import SingleRun, describe, input_lines, tensor_text
+from ..progress import status
+from .single_run import SingleRun, input_lines, tensor_text
+from .text import printable
 
 _FAILURES: tuple[type[Exception], ...] = (BrollyError, *ORT_ERRORS)
 
 
 def _default_tolerance(facts: ModelFacts) -> float:
     # A last bit that tips one rounding moves such a model's outputs by several per cent.
-    if facts.quantises_activations():
+    precision = os.environ.get("BROLLY_PRECISION", "").lower()
+    if facts.quantises_activations() or precision == "bf16":
         return 0.1
-    return 2e-2 if facts.has_low_precision() else 1e-3
+    return 2e-2 if facts.has_low_precision() or precision == "fp16" else 1e-3
 
 
-def _error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    """The largest difference over the largest magnitude; infinite if something else differs."""
-    if actual.shape != expected.shape:
-        return math.inf
-    if not tensors.is_float(actual.dtype):
-        return 0.0 if np.array_equal(actual, expected) else math.inf
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(expected) & np.isfinite(actual)
-    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
-        return math.inf
-    difference = float(np.abs(actual[finite] - expected[finite]).max(initial=0))
-    return difference / max(float(np.abs(expected[finite]).max(initial=0)), 1e-30)
+def _locate(single: SingleRun, feeds: tensors.Arrays, tolerance: float) -> dict[str, Any] | None:
+    # A piece of a model may not load or run, and the verdict on the whole still stands.
+    with status("Finding the first node that differs"), contextlib.suppress(*_FAILURES):
+        return first_difference(single.path, single.device, feeds, tolerance)
+    return None
 
 
 def _check(
@@ -50,11 +46,13 @@ def _check(
         expected = tensors.run_session(Device().open(single.path, inspected=True), feeds)
     except _FAILURES as error:
         raise BrollyError(f"the CPU provider gives no reference: {error}") from error
-    errors = {name: _error(results[name], expected[name]) for name in results}
+    errors = {name: error_of(results[name], expected[name]) for name in results}
+    passed = all(error <= tolerance for error in errors.values())
     return {
         "tolerance": tolerance,
-        "passed": all(error <= tolerance for error in errors.values()),
+        "passed": passed,
         "errors": {name: error if error < math.inf else None for name, error in errors.items()},
+        "first_difference": None if passed else _locate(single, feeds, tolerance),
     }
 
 
@@ -64,6 +62,14 @@ def _verdict(check: dict[str, Any] | None, name: str) -> str:
     if (error := check["errors"][name]) is None:
         return ", DIFFERS in its shape, its integers or where it is not finite"
     return f", error {error:.2g}{'' if error <= check['tolerance'] else ', DIFFERS'}"
+
+
+def _difference_line(first: dict[str, Any] | None) -> str:
+    if first is None:
+        return "The difference could not be traced to a node"
+    node = f"{first['op_type']} node '{first['node']}'" if first["node"] else first["op_type"]
+    error = "" if first["error"] is None else f", error {first['error']:.2g}"
+    return printable(f"The first node that differs is {node}, in '{first['value']}'{error}")
 
 
 def _lines(single: SingleRun, report: dict[str, Any]) -> list[str]:
@@ -76,6 +82,8 @@ def _lines(single: SingleRun, report: dict[str, Any]) -> list[str]:
     if check:
         verdict = "Matches" if check["passed"] else "DOES NOT MATCH"
         lines.append(f"{verdict} ONNX Runtime's CPU provider, to {check['tolerance']:g}")
+    if check and not check["passed"]:
+        lines.append(_difference_line(check["first_difference"]))
     return lines
 
 
@@ -91,7 +99,11 @@ def run(arguments: argparse.Namespace) -> int:
     if file:
         tensors.save(file, results)
     check = _check(single, feeds, results, arguments.tolerance) if arguments.check else None
-    report = single.report() | {"inputs": inputs, "outputs": describe(results), "seconds": seconds}
+    report = single.report() | {
+        "inputs": inputs,
+        "outputs": tensors.describe(results),
+        "seconds": seconds,
+    }
     report |= {"file": file and str(file), "check": check}
     print(json.dumps(report, indent=2) if arguments.json else "\n".join(_lines(single, report)))
     return 1 if check and not check["passed"] else 0

@@ -6,15 +6,16 @@ from ..writer import Format
 
 
 def weight_format(arguments: argparse.Namespace, for_gpu: bool) -> Format:
-    if arguments.bits == 16 and arguments.dtype == "bfloat16":
-        return Format("bfloat16", bits=None)
-    if arguments.bits > 8:
-        return Format(f"float{arguments.bits}", bits=None)
-    level = arguments.accuracy_level
+    if arguments.bits == 16 and arguments.dtype in ("float16", "bfloat16"):
+        return Format(arguments.dtype, bits=None)
+    usual, level = Format.usual(arguments.bits, for_gpu), arguments.accuracy_level
+    if usual.bits is None:
+        return usual
     return Format(
-        arguments.dtype or ("float16" if for_gpu else "float32"),
-        arguments.bits,
+        arguments.dtype or usual.dtype,
+        usual.bits,
         arguments.block,
         arguments.zero_points,
-        accuracy_level=(0 if for_gpu else 4) if level is None else level,
+        accuracy_level=usual.accuracy_level if level is None else level,
+        may_widen=usual.may_widen and not arguments.dtype,
     )

@@ -11,17 +11,31 @@ from ..device import BrollyDevice, Device
 from ..generation import Generator
 from ..model_facts import ModelFacts
 from ..writer import SHAPES, Architecture, Format, write_random
+from ..writer.architecture import DeltaNet, Experts
 from ..writer.weights import Array
 from .check import Check, relative_error, running_on
 
 _PROMPT = (7, 200, 31, 5, 99, 128)
 # The first step builds a launch graph, and the others replay it.
 _STEPS = (17, 255, 0)
-_CAPACITY = 16
+# Enough for experts to be grouped, and for linear attention to take chunks.
+_LONG_PROMPT = _PROMPT * 20
+_CAPACITY = 128
 
 _LLAMA = dataclasses.replace(SHAPES["tiny"], context_length=_CAPACITY)
 _GEMMA = dataclasses.replace(
-    _LLAMA, family="gemma3_text", tied=True, qk_norm=True, window=4, global_period=2
+    _LLAMA, family="gemma3_text", tied=True, qk_norm=True, window=4, global_layers=(1,)
+)
+# Every expert is chosen, since rounding could decide between two that are nearly level.
+_MIXTURE = dataclasses.replace(
+    _LLAMA, family="qwen3_moe", qk_norm=True, experts=Experts(count=4, chosen=4, width=64)
+)
+_HYBRID = dataclasses.replace(
+    _LLAMA,
+    family="qwen3_5_text",
+    qk_norm=True,
+    attention_gate=True,
+    delta_net=DeltaNet(layers=(0,), key_heads=1, value_heads=2, key_size=32, value_size=32, taps=4),
 )
 
 
@@ -30,7 +44,8 @@ def _logits(device: Device, shape: Architecture, form: Format) -> Array:
         model = write_random(Path(folder), shape, form)
         session = device.open(model, whole=True, threads=2)
         generator = Generator(device, session, ModelFacts(model), _CAPACITY)
-        rows = [generator.append(_PROMPT).copy()]
+        prompt = _LONG_PROMPT if shape.experts or shape.delta_net else _PROMPT
+        rows = [generator.append(prompt).copy()]
         rows += [generator.step(token).copy() for token in _STEPS]
         # Windows cannot delete the files of an open session.
         del generator, session
@@ -48,4 +63,6 @@ CHECKS: dict[str, Check] = {
     "decoder.llama": functools.partial(_compare, _LLAMA, Format()),
     "decoder.gemma": functools.partial(_compare, _GEMMA, Format(bits=8, zero_points=True)),
     "decoder.float32": functools.partial(_compare, _LLAMA, Format("float32")),
+    "decoder.mixture": functools.partial(_compare, _MIXTURE, Format()),
+    "decoder.hybrid": functools.partial(_compare, _HYBRID, Format()),
 }

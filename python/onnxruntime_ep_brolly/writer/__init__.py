@@ -7,12 +7,16 @@ Both leave model.onnx, model.onnx.data and genai_config.json in `folder`, and re
 model.onnx. They import onnx only when called, as that is slow and running a model needs none of it.
 """
 
+import dataclasses
 from pathlib import Path
 
 from ..progress import Progress
-from .architecture import SHAPES, Architecture, Rope, read_architecture
+from .architecture import Architecture
 from .checkpoint import CheckpointWeights
+from .families import read_architecture
 from .random_weights import RandomWeights
+from .rope import Rope
+from .shapes import SHAPES
 from .weights import Format
 
 __all__ = ["SHAPES", "Architecture", "Format", "Rope", "convert", "write_random"]
@@ -33,11 +37,18 @@ def write_random(
 
 
 def convert(
-    checkpoint: Path, folder: Path, weight_format: Format, *, progress: Progress | None = None
+    checkpoint: Path,
+    folder: Path,
+    weight_format: Format,
+    *,
+    architecture: Architecture | None = None,
+    progress: Progress | None = None,
 ) -> Path:
-    """Converts a folder that holds config.json and safetensors files."""
+    """Converts a folder of safetensors files. By default its config.json gives the architecture."""
     from .decoder import write_decoder
 
-    architecture = read_architecture(checkpoint / "config.json")
-    weights = CheckpointWeights(checkpoint)
-    return write_decoder(folder, architecture, weight_format, weights, progress)
+    shape = architecture or read_architecture(checkpoint / "config.json")
+    weights = CheckpointWeights(checkpoint, shape)
+    tied = shape.tied and weights.tie((shape.vocab_size, shape.hidden_size))
+    shape = dataclasses.replace(shape, tied=tied)
+    return write_decoder(folder, shape, weight_format, weights, progress)

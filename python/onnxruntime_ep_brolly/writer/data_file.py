@@ -38,6 +38,10 @@ class Slot:
     def size(self) -> int:
         return self.shape[0] * self.row_bytes
 
+    def with_rows(self, rows: int) -> "Slot":
+        """The same bytes as a matrix."""
+        return Slot(self.name, self.dtype, (rows, math.prod(self.shape) // rows), self.offset)
+
 
 @dataclass(frozen=True)
 class _Job:

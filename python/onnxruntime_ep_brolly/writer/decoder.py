@@ -1,22 +1,18 @@
-"""Lays out a decoder's graph node for node as onnxruntime-genai's builder does for GPUs."""
+"""Lays out a decoder's graph as onnxruntime-genai's builder does for GPUs."""
 
 import json
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import BrollyError
 from ..progress import Progress
-from .architecture import Architecture, Rope
+from .architecture import Architecture, Experts
 from .data_file import DataFile
-from .graph import Graph, element_type, value_info
+from .delta_net import GENAI_STATE_NAMES, write_delta_net
+from .experts import ExpertsWriter
+from .graph import Graph, value_info
 from .parameters import Parameters
-from .weights import Array, Format, Matrix, Weights
-
-
-def _rotary_tables(frequencies: Array, positions: range) -> list[Array]:
-    angles = np.outer(np.arange(positions.start, positions.stop, dtype=np.float32), frequencies)
-    return [np.cos(angles), np.sin(angles)]
+from .rope import Rope
+from .weights import EMBEDDING, HEAD, Format, Matrix, Weights
 
 
 class _Decoder:
@@ -26,9 +22,10 @@ class _Decoder:
         self._shape = shape
         self._format = form
         self._parameters = Parameters(self.graph, data, weights, form)
-        # Gemma's residual outgrows fp16, so it and the norms are in fp32.
+        self._experts = ExpertsWriter(self.graph, data, weights, form)
         # As the builder has it, since few programs can read bf16.
         self._logits_dtype = "float32" if form.dtype == "bfloat16" else form.dtype
+        # Gemma's residual outgrows fp16, so it and the norms are in fp32.
         self._norm_dtype = "float32" if shape.is_gemma else form.dtype
         self._residual = ""
 
@@ -46,12 +43,12 @@ class _Decoder:
         tables = self._switched_tables(total) if shape.long_rope else self._tables("", shape.rope)
         window_tables = self._tables("_local", shape.window_rope) if shape.window_rope else tables
         total = graph.cast(total, "int64", "int32")
-        embedding = Matrix("model.embed_tokens.weight", shape.vocab_size, shape.hidden_size)
+        embedding = Matrix(EMBEDDING, shape.vocab_size, shape.hidden_size)
         x = self._embed(embedding)
         for layer in range(shape.layers):
             layer_tables = window_tables if shape.is_windowed(layer) else tables
             x = self._layer(x, layer, [lengths, total, *layer_tables])
-        self._head(x, embedding if shape.tied else embedding._replace(name="lm_head.weight"))
+        self._head(x, embedding if shape.tied else embedding._replace(name=HEAD))
 
     def _lengths(self) -> tuple[str, str]:
         graph = self.graph
@@ -61,13 +58,13 @@ class _Decoder:
         return graph.cast(last, "int64", "int32"), total
 
     def _tables(self, suffix: str, rope: Rope) -> list[str]:
-        frequencies = rope.frequencies(self._shape.head_size)
-        size = (self._shape.context_length, len(frequencies))
+        head_size = self._shape.head_size
+        size = (self._shape.context_length, len(rope.frequencies(head_size)))
         slots = [
             self._data.reserve(name + suffix, self._format.dtype, size)
             for name in ("cos_cache", "sin_cache")
         ]
-        self._data.fill(slots, lambda rows: _rotary_tables(frequencies, rows), size[0])
+        self._data.fill(slots, lambda rows: rope.tables(head_size, rows), size[0])
         return [slot.name for slot in slots]
 
     def _switched_tables(self, total: str) -> list[str]:
@@ -79,7 +76,7 @@ class _Decoder:
             ("else_branch", shape.rope, shape.short_context),
         ):
             branch = Graph(f"/model/{attribute}")
-            for table in _rotary_tables(rope.frequencies(shape.head_size), range(rows)):
+            for table in rope.tables(shape.head_size, range(rows)):
                 branch.outputs.append(value_info(branch.constant(table, dtype), dtype, table.shape))
             branches[attribute] = branch.to_graph()
         is_long = graph.apply("Greater", total, graph.constant(shape.short_context))
@@ -93,8 +90,7 @@ class _Decoder:
             x = self._parameters.tied_lookup("input_ids", "lm_head", table)
         else:
             x = self._parameters.lookup("input_ids", table)
-        if self._shape.is_gemma:
-            x = graph.apply("Mul", x, graph.constant(round(table.columns**0.5, 2), dtype))
+        x = graph.scale(x, self._shape.embedding_factor, dtype)
         return graph.cast(x, dtype, self._norm_dtype)
 
     def _norm_weight(self, name: str, size: int) -> str:
@@ -127,18 +123,23 @@ class _Decoder:
         return self._norm(self.graph.cast(x, self._format.dtype, self._norm_dtype), name, size)
 
     def _layer(self, x: str, layer: int, position_inputs: list[str]) -> str:
-        name, size = f"model.layers.{layer}", self._shape.hidden_size
-        self.graph.scope = f"/model/layers.{layer}"
+        graph, shape, dtype = self.graph, self._shape, self._format.dtype
+        name, size = f"model.layers.{layer}", shape.hidden_size
+        graph.scope = f"/model/layers.{layer}"
         x = self._add_and_norm(x, f"{name}.input_layernorm")
-        x = self._attention(x, layer, position_inputs)
-        if not self._shape.is_gemma:
-            return self._mlp(self._add_and_norm(x, f"{name}.post_attention_layernorm"), name)
-        x = self._widen_and_norm(x, f"{name}.post_attention_layernorm", size)
-        x = self._mlp(self._add_and_norm(x, f"{name}.pre_feedforward_layernorm"), name)
-        return self._widen_and_norm(x, f"{name}.post_feedforward_layernorm", size)
-
-    def _linear(self, x: str, name: str, rows: int, columns: int) -> str:
-        return self._parameters.product(x, name, [Matrix(f"{name}.weight", rows, columns)])
+        if shape.delta_net_of(layer):
+            x = write_delta_net(graph, self._parameters, x, layer, shape, dtype)
+        else:
+            x = self._attention(x, layer, position_inputs)
+        if shape.is_gemma:
+            x = self._widen_and_norm(x, f"{name}.post_attention_layernorm", size)
+            x = self._feed_forward(
+                self._add_and_norm(x, f"{name}.pre_feedforward_layernorm"), layer
+            )
+            return self._widen_and_norm(x, f"{name}.post_feedforward_layernorm", size)
+        x = graph.scale(x, shape.residual_factor, dtype)
+        x = self._feed_forward(self._add_and_norm(x, f"{name}.post_attention_layernorm"), layer)
+        return graph.scale(x, shape.residual_factor, dtype)
 
     def _norm_heads(self, x: str, name: str, width: int) -> str:
         graph, size = self.graph, self._shape.head_size
@@ -148,24 +149,20 @@ class _Decoder:
         return graph.apply("Reshape", heads, graph.constant([0, -1, width]))
 
     def _project_qkv(self, x: str, name: str) -> list[str]:
-        graph, shape = self.graph, self._shape
+        """Q, K and V, or all three as the first. Then the gate, if there is one."""
+        shape = self._shape
         q_width, kv_width = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
         widths = {f"{name}.q_proj": q_width, f"{name}.k_proj": kv_width, f"{name}.v_proj": kv_width}
-        parts = [Matrix(f"{part}.weight", rows, shape.hidden_size) for part, rows in widths.items()]
-        qkv = self._parameters.product(x, f"{name}.qkv_proj", parts)
-        if shape.qkv_bias:
-            biases = {f"{part}.bias": width for part, width in widths.items()}
-            bias = self._parameters.vector(f"{name}.qkv_proj.bias", self._format.dtype, biases)
-            qkv = graph.apply("Add", qkv, bias)
-        if not shape.qk_norm:
+        widths |= {f"{name}.gate_proj": q_width} if shape.attention_gate else {}
+        name_of_all, size = f"{name}.qkv_proj", shape.hidden_size
+        qkv = self._parameters.linear(x, name_of_all, widths, size, shape.qkv_bias)
+        if not (shape.qk_norm or shape.attention_gate):
             return [qkv, "", ""]
-        q, k, v = (graph.new_name(part) for part in "qkv")
-        graph.node("Split", [qkv, graph.constant(list(widths.values()))], [q, k, v], axis=-1)
-        return [
-            self._norm_heads(q, f"{name}.q_norm", q_width),
-            self._norm_heads(k, f"{name}.k_norm", kv_width),
-            v,
-        ]
+        q, k, *others = self.graph.split(qkv, list(widths.values()))
+        if shape.qk_norm:
+            q = self._norm_heads(q, f"{name}.q_norm", q_width)
+            k = self._norm_heads(k, f"{name}.k_norm", kv_width)
+        return [q, k, *others]
 
     def _cache(self, prefix: str, layer: int, length: str) -> tuple[list[str], list[int | str]]:
         names = [f"{prefix}.{layer}.key", f"{prefix}.{layer}.value"]
@@ -178,7 +175,11 @@ class _Decoder:
         present, present_shape = self._cache("present", layer, "total_sequence_length")
         graph.inputs += [value_info(cache, dtype, past_shape) for cache in past]
         graph.outputs += [value_info(cache, dtype, present_shape) for cache in present]
-        inputs = [*self._project_qkv(x, name), *past, *position_inputs]
+        q, k, v, *gate = self._project_qkv(x, name)
+        inputs = [q, k, v, *past, *position_inputs]
+        if shape.sinks:
+            sinks = f"{name}.sinks"
+            inputs += ["", "", self._parameters.vector(sinks, dtype, {sinks: shape.heads})]
         attended = graph.new_name("attended")
         graph.node(
             "GroupQueryAttention",
@@ -186,25 +187,53 @@ class _Decoder:
             [attended, *present],
             num_heads=shape.heads,
             kv_num_heads=shape.kv_heads,
-            scale=shape.head_size**-0.5,
+            scale=shape.attention_scale or shape.head_size**-0.5,
             local_window_size=shape.window if shape.is_windowed(layer) else -1,
             softcap=0.0,
             do_rotary=1,
             rotary_interleaved=0,
         )
-        width = shape.heads * shape.head_size
-        return self._linear(attended, f"{name}.o_proj", shape.hidden_size, width)
+        if gate:
+            attended = graph.apply("Mul", attended, graph.apply("Sigmoid", *gate))
+        name, width = f"{name}.o_proj", shape.heads * shape.head_size
+        widths = {name: shape.hidden_size}
+        return self._parameters.linear(attended, name, widths, width, shape.output_bias)
 
-    def _mlp(self, x: str, layer_name: str) -> str:
-        graph, name = self.graph, f"{layer_name}.mlp"
-        hidden, wide = self._shape.hidden_size, self._shape.intermediate_size
-        gate = self._linear(x, f"{name}.gate_proj", wide, hidden)
-        up = self._linear(x, f"{name}.up_proj", wide, hidden)
+    def _feed_forward(self, x: str, layer: int) -> str:
+        name = f"model.layers.{layer}.mlp"
+        if experts := self._shape.experts_of(layer):
+            return self._mixture(x, name, experts)
+        return self._mlp(x, name, self._shape.intermediate_size)
+
+    def _mixture(self, x: str, name: str, experts: Experts) -> str:
+        graph, hidden = self.graph, self._shape.hidden_size
+
+        def score(part: str, count: int, bias: bool) -> str:
+            part = f"{name}.{part}"
+            return self._parameters.unquantized().linear(x, part, {part: count}, hidden, bias)
+
+        scores = score("router", experts.count, experts.bias)
+        scores = graph.apply("Reshape", scores, graph.constant([-1, experts.count]))
+        mixed = self._experts.mix(x, scores, f"{name}.experts", experts, hidden)
+        if not experts.shared_width:
+            return mixed
+        shared = self._mlp(x, f"{name}.shared_expert", experts.shared_width)
+        gate = graph.apply("Sigmoid", score("shared_expert_gate", 1, bias=False))
+        return graph.apply("Add", mixed, graph.apply("Mul", shared, gate))
+
+    def _mlp(self, x: str, mlp_name: str, wide: int) -> str:
+        graph, hidden = self.graph, self._shape.hidden_size
+
+        def project(x: str, part: str, rows: int, columns: int) -> str:
+            name = f"{mlp_name}.{part}_proj"
+            return self._parameters.linear(x, name, {name: rows}, columns, self._shape.mlp_bias)
+
+        gate, up = project(x, "gate", wide, hidden), project(x, "up", wide, hidden)
         if self._shape.is_gemma:
             gate = graph.apply("Gelu", gate, approximate="tanh")
         else:
             gate = graph.apply("Mul", gate, graph.apply("Sigmoid", gate))
-        return self._linear(graph.apply("Mul", gate, up), f"{name}.down_proj", hidden, wide)
+        return project(graph.apply("Mul", gate, up), "down", hidden, wide)
 
     def _head(self, x: str, matrix: Matrix) -> None:
         graph = self.graph
@@ -213,10 +242,11 @@ class _Decoder:
         if self._format.prune_head:
             last = graph.apply("Gather", x, graph.constant(-1), axis=1)
             x = graph.apply("Unsqueeze", last, graph.constant([1]))
-        is_cast = self._logits_dtype != self._format.dtype
-        self._parameters.product(x, "lm_head", [matrix], output="scores" if is_cast else "logits")
-        if is_cast:
-            graph.node("Cast", ["scores"], ["logits"], to=element_type(self._logits_dtype))
+        dtype, factor = self._format.dtype, self._shape.logit_factor
+        x = self._parameters.product(x, "lm_head", [matrix])
+        if cap := self._shape.logit_cap:
+            x, factor = graph.apply("Tanh", graph.scale(x, factor / cap, dtype)), cap
+        graph.rename(graph.cast(graph.scale(x, factor, dtype), dtype, self._logits_dtype), "logits")
 
 
 def _genai_config(shape: Architecture, filename: str) -> dict[str, object]:
@@ -224,7 +254,8 @@ def _genai_config(shape: Architecture, filename: str) -> dict[str, object]:
     tokens = {"eos_token_id": ends, "pad_token_id": ends[0]} if ends else {}
     return {
         "model": {
-            "type": shape.family,
+            # genai refuses a family that it does not know.
+            "type": "decoder" if shape.experts or shape.delta_net else shape.family,
             "vocab_size": shape.vocab_size,
             "context_length": shape.context_length,
             **tokens,
@@ -235,6 +266,7 @@ def _genai_config(shape: Architecture, filename: str) -> dict[str, object]:
                 "num_attention_heads": shape.heads,
                 "num_key_value_heads": shape.kv_heads,
                 "num_hidden_layers": shape.layers,
+                **(GENAI_STATE_NAMES if shape.delta_net else {}),
             },
         },
         "search": {"max_length": shape.context_length, "past_present_share_buffer": True},
@@ -248,6 +280,7 @@ def write_decoder(
     data = DataFile(folder / "model.onnx.data")
     decoder = _Decoder(data, shape, form, weights)
     decoder.build()
+    decoder.graph.check_supported()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # model.onnx goes first and comes back last, so it never points at unfinished data.

@@ -5,15 +5,26 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from onnx import helper, numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
+from ..errors import OldRuntimeError
 from .weights import Array
 
 _MICROSOFT_OPERATORS = frozenset(
     {
+        "CausalConvWithState",
+        "GatedDeltaNet",
+        "GatedRMSNorm",
         "GatherBlockQuantized",
         "GroupQueryAttention",
         "MatMulNBits",
+        "MoE",
+        "MultiHeadAttention",
+        "PackedMultiHeadAttention",
+        "PagedAttention",
+        "QMoE",
         "RotaryEmbedding",
         "SkipSimplifiedLayerNormalization",
     }
@@ -58,8 +69,37 @@ class Graph:
     def constant(self, value: Array | Sequence[int] | float, dtype: str = "int64") -> str:
         return self.apply("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
 
+    def split(self, value: str, widths: Sequence[int]) -> list[str]:
+        """Along the last axis."""
+        parts = [self.new_name(f"part{index}") for index in range(len(widths))]
+        self.node("Split", [value, self.constant(widths)], parts, axis=-1)
+        return parts
+
+    def scale(self, value: str, factor: float, dtype: str) -> str:
+        return value if factor == 1 else self.apply("Mul", value, self.constant(factor, dtype))
+
+    def rename(self, value: str, name: str) -> None:
+        """For the result of the last node."""
+        assert self._nodes[-1].output[0] == value
+        self._nodes[-1].output[0] = name
+
     def cast(self, value: str, source: str, target: str) -> str:
         return value if source == target else self.apply("Cast", value, to=element_type(target))
+
+    def check_supported(self) -> None:
+        """ONNX Runtime refuses what its schemas lack before any provider sees it."""
+        known = {
+            schema.name: schema.attributes
+            for schema in ort_core.get_all_operator_schema()
+            if schema.domain == "com.microsoft"
+        }
+        for node in self._nodes:
+            attributes = known.get(node.op_type, {})
+            if node.domain and not all(a.name in attributes for a in node.attribute):
+                raise OldRuntimeError(
+                    f"this model needs a newer {node.op_type} than ONNX Runtime {ort.__version__} "
+                    "has; upgrade that to 1.32 or later"
+                )
 
     def to_graph(self, initializers: Sequence[onnx.TensorProto] = ()) -> onnx.GraphProto:
         return helper.make_graph(self._nodes, "graph", self.inputs, self.outputs, initializers)

@@ -1,5 +1,6 @@
 """Turns a source's weights into initializers, and into the nodes that read them."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -73,10 +74,10 @@ class Parameters:
             self._stored[name] = store(f"{name}.MatMul.weight", parts, rows)
         return self._stored[name]
 
-    def product(self, x: str, name: str, parts: Sequence[Matrix], output: str = "") -> str:
+    def product(self, x: str, name: str, parts: Sequence[Matrix]) -> str:
         form = self._format
         inputs = [x, *self._matrix(name, parts)]
-        output = output or self._graph.new_name(name.rpartition(".")[2]) + "/output"
+        output = self._graph.new_name(name.rpartition(".")[2]) + "/output"
         if form.bits is None:
             self._graph.node("MatMul", inputs, [output])
             return output
@@ -92,11 +93,29 @@ class Parameters:
         )
         return output
 
+    def linear(self, x: str, name: str, widths: dict[str, int], columns: int, bias: bool) -> str:
+        """One product for the source's layers, given by name and width, side by side."""
+        parts = [Matrix(f"{part}.weight", rows, columns) for part, rows in widths.items()]
+        y = self.product(x, name, parts)
+        if not bias:
+            return y
+        biases = {f"{part}.bias": rows for part, rows in widths.items()}
+        return self._graph.apply("Add", y, self.vector(f"{name}.bias", self._format.dtype, biases))
+
+    def unquantized(self) -> "Parameters":
+        """For routers and gates, which are small and feel every rounding."""
+        form = dataclasses.replace(self._format, bits=None)
+        return Parameters(self._graph, self._data, self._weights, form)
+
+    def table(self, matrix: Matrix, shape: tuple[int, ...]) -> str:
+        """Stores a matrix as it is, under a shape whose first axis is its rows."""
+        self._weights.check(matrix.name, (matrix.rows, matrix.columns))
+        slot = self._data.reserve(matrix.name, self._format.dtype, shape)
+        self._data.fill([slot], lambda rows: [self._weights.rows(matrix, rows)], matrix.rows)
+        return slot.name
+
     def lookup(self, ids: str, table: Matrix) -> str:
-        self._weights.check(table.name, (table.rows, table.columns))
-        slot = self._data.reserve(table.name, self._format.dtype, (table.rows, table.columns))
-        self._data.fill([slot], lambda rows: [self._weights.rows(table, rows)], table.rows)
-        return self._graph.apply("Gather", slot.name, ids)
+        return self._graph.apply("Gather", self.table(table, (table.rows, table.columns)), ids)
 
     def tied_lookup(self, ids: str, name: str, table: Matrix) -> str:
         """Looks rows up in the weight that `product` uses under the same name."""

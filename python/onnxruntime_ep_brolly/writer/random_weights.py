@@ -14,6 +14,7 @@ from .weights import Array, Format, Matrix, Quantized, pack
 
 # A random 16-bit number picks each value from a table, which is faster than any arithmetic in fp16.
 _TABLE_SIZE = 1 << 16
+_FP4_DEVIATION = 2.93
 
 
 @functools.cache
@@ -63,6 +64,12 @@ class RandomWeights:
 
     def columns(self, matrix: Matrix, columns: range) -> Array:
         return self._normal(matrix, columns, matrix.rows)
+
+    def mxfp4_rows(self, matrix: Matrix, rows: range) -> Quantized:
+        shape = (len(rows), matrix.columns // 32)
+        packed = _raw(self._bits(matrix.name, rows.start), (*shape, 16), np.uint8)
+        exponent = round(-math.log2(_FP4_DEVIATION * matrix.columns**0.5))
+        return Quantized(packed, np.full(shape, 127 + exponent, np.uint8), None)
 
     def quantized_rows(self, matrix: Matrix, rows: range, weight_format: Format) -> Quantized:
         assert weight_format.bits is not None

@@ -1,6 +1,6 @@
 """How weights are stored in a model, and what the writer asks of their source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from ..errors import BrollyError
 
 Array = NDArray[Any]
+
+EMBEDDING = "model.embed_tokens.weight"
+HEAD = "lm_head.weight"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Format:
     accuracy_level: int = 0
     # Compute logits for the last token only.
     prune_head: bool = True
+    # Nobody asked for float16, so a checkpoint that needs more range may have another type.
+    may_widen: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.dtype not in ("float16", "bfloat16", "float32"):
@@ -33,12 +38,29 @@ class Format:
         if not 16 <= self.block <= 65536 or self.block & (self.block - 1):
             raise BrollyError(f"the block must be a power of two, 16 to 65536, not {self.block}")
 
+    @classmethod
+    def usual(cls, bits: int, for_gpu: bool) -> "Format":
+        """4 or 8 bits quantise, as genai's builder would for that device; 16 and 32 do not."""
+        if bits in (16, 32):
+            return cls(f"float{bits}", bits=None, may_widen=bits == 16)
+        if for_gpu:
+            return cls("float16", bits, may_widen=True)
+        return cls("float32", bits, accuracy_level=4)
+
     def __str__(self) -> str:
         if self.bits is None:
             return self.dtype
         zero_points = "-zp" if self.zero_points else ""
         level = f"-level{self.accuracy_level}" if self.accuracy_level else ""
         return f"int{self.bits}-block{self.block}{zero_points}{level}-{self.dtype}"
+
+    @property
+    def dtype_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def bytes_per_weight(self) -> float:
+        return self.bits / 8 + self.dtype_bytes / self.block if self.bits else self.dtype_bytes
 
     def blocks(self, columns: int) -> int:
         return -(-columns // self.block)
@@ -61,7 +83,7 @@ class Quantized(NamedTuple):
 
 
 class Weights(Protocol):
-    """A source of weights, named as in a Llama checkpoint. Threads call it concurrently."""
+    """A source of weights, named as layouts.py says. Threads call it concurrently."""
 
     def check(self, name: str, shape: tuple[int, ...]) -> None:
         """Raises unless the source has this tensor. It precedes any reading or writing."""
@@ -74,6 +96,9 @@ class Weights(Protocol):
         """Those rows of the transposed matrix."""
 
     def quantized_rows(self, matrix: Matrix, rows: range, weight_format: Format) -> Quantized: ...
+
+    def mxfp4_rows(self, matrix: Matrix, rows: range) -> Quantized:
+        """Codes in pairs, [rows, blocks, 16], and each block's exponent plus 127."""
 
 
 def pack(values: Array, bits: int) -> Array:

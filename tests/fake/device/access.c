@@ -18,13 +18,6 @@
 // Time goes in steps of FAKE_MAX_THREADS.
 typedef uint32_t stamp_t;
 
-typedef struct async_copy_t {
-  unsigned char bytes[16];
-  unsigned char* target;
-  uint32_t size;
-  uint32_t group;
-} async_copy_t;
-
 typedef struct copy_queue_t {
   uint32_t landed;
   uint32_t issued;
@@ -53,7 +46,9 @@ static stamp_t last_block_barrier;
 static stamp_t last_wave_barrier[FAKE_MAX_THREADS / FAKE_WAVE_SIZE];
 static stamp_t last_collective[FAKE_MAX_THREADS / FAKE_WAVE_SIZE];
 
-static async_copy_t copies[MAX_COPIES_IN_FLIGHT][FAKE_MAX_THREADS];
+// What each wave has learnt from asynchronous barriers.
+static fake_clock_t clocks[FAKE_MAX_THREADS / FAKE_WAVE_SIZE];
+static fake_copy_t copies[MAX_COPIES_IN_FLIGHT][FAKE_MAX_THREADS];
 static copy_queue_t copy_queues[FAKE_MAX_THREADS];
 
 static fake_grid_t grid;
@@ -83,6 +78,7 @@ void fake_access_begin_block(void) {
   tick();
   block_began = last_block_barrier = now;
   has_waited = !FAKE_NVIDIA;
+  memset(clocks, 0, sizeof clocks);
   memset(copy_queues, 0, grid.kernel->threads * sizeof *copy_queues);
 }
 
@@ -95,6 +91,23 @@ void fake_access_collective(int wave, bool is_barrier) {
   tick();
   last_collective[wave] = now;
   if (is_barrier) last_wave_barrier[wave] = now;
+}
+
+static void merge_clocks(fake_clock_t* into, const fake_clock_t* from) {
+  for (size_t i = 0; i < FAKE_MAX_THREADS / FAKE_WAVE_SIZE; ++i) {
+    if (from->times[i] > into->times[i]) into->times[i] = from->times[i];
+  }
+}
+
+void fake_access_release(fake_clock_t* clock) {
+  int wave = fake_current_thread / FAKE_WAVE_SIZE;
+  tick();
+  merge_clocks(clock, &clocks[wave]);
+  if (now > clock->times[wave]) clock->times[wave] = now;
+}
+
+void fake_access_acquire(const fake_clock_t* clock) {
+  merge_clocks(&clocks[fake_current_thread / FAKE_WAVE_SIZE], clock);
 }
 
 const char* fake_access_end_block(void) {
@@ -120,10 +133,10 @@ INLINE size_t shared_address(uintptr_t address, size_t size) {
   return offset < static_bytes && offset + size <= static_bytes ? STATIC_ADDRESS + offset : 0;
 }
 
-void fake_require_shared(const void* pointer) {
-  if (!shared_address((uintptr_t)pointer, 1)) {
-    fake_kernel_fault(CALLER, "takes %p for its shared memory", pointer);
-  }
+uint32_t fake_shared_address(const void* pointer) {
+  size_t address = shared_address((uintptr_t)pointer, 1);
+  if (!address) fake_kernel_fault(CALLER, "takes %p for its shared memory", pointer);
+  return (uint32_t)address;
 }
 
 static void* shared_pointer(uint32_t address) {
@@ -146,11 +159,18 @@ INLINE bool races(stamp_t stamp, stamp_t wave_time) {
   return other_thread & !is_past(stamp, wave_time);
 }
 
+// Whether an asynchronous barrier has ordered the stamp's access before this wave.
+static bool is_acquired(stamp_t stamp) {
+  const fake_clock_t* clock = &clocks[fake_current_thread / FAKE_WAVE_SIZE];
+  return stamp < clock->times[stamp % FAKE_MAX_THREADS / FAKE_WAVE_SIZE];
+}
+
 // Shared memory is poisoned as it is read, which spares each block the cost of filling it.
 __attribute__((noinline)) static void read_unsettled(size_t at, size_t size, const void* site) {
   for (size_t i = at; i < at + size; ++i) {
     if (written[i] < block_began) poison(shared_pointer((uint32_t)i));
-    if (races(written[i], last_wave_barrier[fake_current_thread / FAKE_WAVE_SIZE])) {
+    if (races(written[i], last_wave_barrier[fake_current_thread / FAKE_WAVE_SIZE]) &&
+        !is_acquired(written[i])) {
       fake_kernel_fault(site, "reads shared memory that thread %u wrote, with no barrier between",
                         written[i] % FAKE_MAX_THREADS);
     }
@@ -173,6 +193,16 @@ INLINE void read_shared(size_t at, size_t size, const void* site) {
   for (size_t i = 0; i < size; ++i) read[at + i] = stamp;
 }
 
+__attribute__((noinline)) static void write_after_reads(size_t at, size_t size, stamp_t wave_time,
+                                                        const void* site) {
+  for (size_t i = at; i < at + size; ++i) {
+    if (races(read[i], wave_time) && !is_acquired(read[i])) {
+      fake_kernel_fault(site, "writes shared memory that another read, with no barrier between");
+    }
+    read[i] = 0;
+  }
+}
+
 // Concurrent writes pass, since kernels let many threads store one value.
 INLINE void write_shared(size_t at, size_t size, const void* site) {
   stamp_t stamp = now + (stamp_t)fake_current_thread;
@@ -182,12 +212,19 @@ INLINE void write_shared(size_t at, size_t size, const void* site) {
     raced |= races(read[at + i], wave_time);
     written[at + i] = stamp;
   }
-  if (raced) {
-    fake_kernel_fault(site, "writes shared memory that another read, with no barrier between");
+  if (raced) write_after_reads(at, size, wave_time, site);
+}
+
+static void count_access(size_t size) {
+  grid.sample->bytes += size;
+  if (++grid.sample->accesses[fake_current_thread] > FAKE_SAMPLE_ACCESSES ||
+      grid.sample->bytes > FAKE_SAMPLE_BYTES) {
+    fake_kernel_fault(NULL, "ends the sample");
   }
 }
 
 INLINE void check_order(uintptr_t address, size_t size, bool is_write, const void* site) {
+  if (grid.sample) count_access(size);
   if (is_write && !has_waited) {
     fake_kernel_fault(site, "writes global memory before wait_for_previous_kernel");
   }
@@ -291,23 +328,30 @@ int32_t fake_load_racing(const int32_t* address) {
   return value;
 }
 
-void fake_copy_async(void* target, const void* source, size_t size, size_t source_size) {
-  copy_queue_t* queue = &copy_queues[fake_current_thread];
-  if (((uintptr_t)target | (source_size ? (uintptr_t)source : 0)) % size || source_size > size) {
-    fake_kernel_fault(CALLER, "starts a misaligned copy of %zu bytes", size);
+void fake_access_start_copy(void* target, const void* source, size_t size, size_t source_size,
+                            const void* site) {
+  size_t alignment = size < sizeof copies[0][0].bytes ? size : sizeof copies[0][0].bytes;
+  if (((uintptr_t)target | (source_size ? (uintptr_t)source : 0) | size) % alignment ||
+      source_size > size) {
+    fake_kernel_fault(site, "starts a misaligned copy of %zu bytes", size);
   }
   if (!shared_address((uintptr_t)target, size) || shared_address((uintptr_t)source, 1)) {
-    fake_kernel_fault(CALLER, "starts a copy that is not from global into its shared memory");
+    fake_kernel_fault(site, "starts a copy that is not from global into its shared memory");
   }
+  check_range(source, source_size, false, site);
+  check_range(target, size, true, site);
+  for (size_t i = 0; i < size; ++i) poison((unsigned char*)target + i);
+}
+
+void fake_copy_async(void* target, const void* source, size_t size, size_t source_size) {
+  copy_queue_t* queue = &copy_queues[fake_current_thread];
   if (queue->issued - queue->landed == MAX_COPIES_IN_FLIGHT) {
     fake_kernel_fault(CALLER, "has more copies in flight than the fake can hold");
   }
-  async_copy_t* copy = &copies[queue->issued++ % MAX_COPIES_IN_FLIGHT][fake_current_thread];
-  *copy = (async_copy_t){.target = target, .size = (uint32_t)size, .group = queue->groups};
-  check_range(source, source_size, false, CALLER);
-  check_range(target, size, true, CALLER);
+  fake_copy_t* copy = &copies[queue->issued++ % MAX_COPIES_IN_FLIGHT][fake_current_thread];
+  fake_access_start_copy(target, source, size, source_size, CALLER);
+  *copy = (fake_copy_t){.target = target, .size = (uint32_t)size, .group = queue->groups};
   if (source_size) memcpy(copy->bytes, source, source_size);
-  for (size_t i = 0; i < size; ++i) poison(copy->target + i);
 }
 
 void fake_commit_copies(void) {
@@ -317,11 +361,29 @@ void fake_commit_copies(void) {
 void fake_wait_for_copies(int groups_left) {
   copy_queue_t* queue = &copy_queues[fake_current_thread];
   for (; queue->landed < queue->issued; ++queue->landed) {
-    async_copy_t* copy = &copies[queue->landed % MAX_COPIES_IN_FLIGHT][fake_current_thread];
+    fake_copy_t* copy = &copies[queue->landed % MAX_COPIES_IN_FLIGHT][fake_current_thread];
     if (copy->group + (uint32_t)groups_left >= queue->groups) return;
     check_range(copy->target, copy->size, true, CALLER);
     memcpy(copy->target, copy->bytes, copy->size);
   }
+}
+
+bool fake_access_take_copy(fake_copy_t* out_copy) {
+  copy_queue_t* queue = &copy_queues[fake_current_thread];
+  if (queue->landed == queue->issued) return false;
+  *out_copy = copies[queue->landed++ % MAX_COPIES_IN_FLIGHT][fake_current_thread];
+  return true;
+}
+
+void fake_access_land_for_all(const fake_copy_t* copy) {
+  size_t at = shared_address((uintptr_t)copy->target, copy->size);
+  memcpy(copy->target, copy->bytes, copy->size);
+  for (size_t i = at; i < at + copy->size; ++i) written[i] = block_began;
+}
+
+const void* fake_access_read_shared(uint32_t address, size_t size) {
+  check_range(shared_pointer(address), size, false, NULL);
+  return shared_pointer(address);
 }
 
 // What the compiler's checks of alignment and of array bounds call.

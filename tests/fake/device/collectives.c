@@ -81,8 +81,8 @@ void fake_mfma_16x16x4(void* const* lanes) {
   float b[4][TILE];
   for (int lane = 0; lane < 64; ++lane) {
     const fake_fragments_t* mine = lanes[lane];
-    memcpy(&a[lane / TILE][lane % TILE], mine->a, sizeof(float));
-    memcpy(&b[lane / TILE][lane % TILE], mine->b, sizeof(float));
+    a[lane / TILE][lane % TILE] = mine->a[0];
+    b[lane / TILE][lane % TILE] = mine->b[0];
   }
   for (int lane = 0; lane < 64; ++lane) {
     float* c = ((fake_fragments_t*)lanes[lane])->c;
@@ -97,7 +97,7 @@ void fake_wmma_gfx12(void* const* lanes) {
 }
 
 static float nan_if_different(const void* row, const void* twin) {
-  return memcmp(row, twin, TILE * sizeof(_Float16)) != 0 ? __builtin_nanf("") : 0;
+  return memcmp(row, twin, TILE * sizeof(float)) != 0 ? __builtin_nanf("") : 0;
 }
 
 // Both halves of the wave must hold the same inputs. The results are NaN where they do not.
@@ -109,8 +109,8 @@ void fake_wmma_gfx11(void* const* lanes) {
     float a_error = nan_if_different(mine->a, twin->a);
     float b_error = nan_if_different(mine->b, twin->b);
     for (int k = 0; k < TILE; ++k) {
-      tiles.a[lane][k] = (float)mine->a[k] + a_error;
-      tiles.b[k][lane] = (float)mine->b[k] + b_error;
+      tiles.a[lane][k] = mine->a[k] + a_error;
+      tiles.b[k][lane] = mine->b[k] + b_error;
     }
   }
   multiply(&tiles);

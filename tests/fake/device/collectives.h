@@ -17,16 +17,16 @@ typedef struct fake_shuffle_t {
 
 void fake_shuffle(void* const* lanes);
 
-// A lane's registers for c += a b. An instruction uses as many elements of each as it has.
+// A lane's registers for c += a b, widened to floats. An instruction uses as many elements of each
+// as it has.
 typedef struct fake_fragments_t {
-  __attribute__((aligned(32))) _Float16 a[16];
-  _Float16 b[16];
+  __attribute__((aligned(64))) float a[16];
+  float b[16];
   float c[8];
 } fake_fragments_t;
 
 void fake_mma_m16n8k16(void* const* lanes);
 void fake_mfma_16x16x16(void* const* lanes);
-// Takes one float from each of a and b.
 void fake_mfma_16x16x4(void* const* lanes);
 void fake_wmma_gfx11(void* const* lanes);
 void fake_wmma_gfx12(void* const* lanes);

@@ -35,6 +35,14 @@ typedef struct fake_arena_t {
   bool (*reach)(uintptr_t address, size_t size);
 } fake_arena_t;
 
+// What one block asks of global memory. It is cut short once either figure passes its limit.
+#define FAKE_SAMPLE_BYTES (1 << 20)
+#define FAKE_SAMPLE_ACCESSES 4096
+typedef struct fake_sample_t {
+  uint64_t bytes;
+  uint32_t accesses[FAKE_MAX_THREADS];
+} fake_sample_t;
+
 typedef struct fake_grid_t {
   const fake_kernel_t* kernel;
   const void* arguments;
@@ -42,6 +50,7 @@ typedef struct fake_grid_t {
   uint32_t shared_bytes;
   // Kernels that dependent launch lets overlap share a chain. Zero where there is no such thing.
   uint32_t chain;
+  fake_sample_t* sample;  // or NULL
 } fake_grid_t;
 
 typedef struct fake_executor_t {

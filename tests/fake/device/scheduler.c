@@ -1,11 +1,14 @@
 // Runs a grid, a block at a time, with a fiber for each thread. A wave runs alone until it reaches
-// a block barrier. Blocks run last to first, and waves change direction at each barrier, so that
-// an order which merely tends to hold on hardware does not hold here.
+// a block barrier or has to poll. Blocks run last to first, and waves change direction at each
+// barrier, so that an order which merely tends to hold on hardware does not hold here.
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/fake/device/access.h"
+#include "tests/fake/device/cluster.h"
+#include "tests/fake/device/hopper.h"
 #include "tests/fake/device/thread.h"
 #include "tests/fake/system.h"
 
@@ -16,7 +19,7 @@
 // The calling convention that the switch is written for, on Windows too.
 #define SYSTEM_V __attribute__((sysv_abi))
 
-typedef enum stop_t { AT_BARRIER, AT_COLLECTIVE, EXITED } stop_t;
+typedef enum stop_t { AT_BARRIER, AT_COLLECTIVE, POLLING, EXITED } stop_t;
 
 typedef struct fiber_t {
   void* stack;
@@ -27,12 +30,16 @@ typedef struct fiber_t {
 unsigned char* fake_private_memory;
 int fake_current_thread;
 
-static fiber_t fibers[FAKE_MAX_THREADS];
+static fiber_t cluster_fibers[FAKE_MAX_CLUSTER_THREADS];
+static fiber_t* fibers;  // of the block that runs
+static uint32_t threads_at_cluster_barrier;
 static void* operands_of[FAKE_MAX_THREADS];
 static void* scheduler_stack;
 static const fake_kernel_t* kernel;
 static int block[3];
 static int wave_end;
+static bool resumes_pollers_only;
+static bool has_poll_ended;
 static char fault[1024];
 
 // Jumps where `ret` would do, since the processor would mispredict every such return.
@@ -46,7 +53,10 @@ __attribute__((naked, noinline)) SYSTEM_V static void switch_stack(UNUSED void**
 }
 
 static void switch_to_lane_from(int thread, void** save) {
-  while (thread < wave_end && fibers[thread].stop == EXITED) ++thread;
+  while (thread < wave_end &&
+         (resumes_pollers_only ? fibers[thread].stop != POLLING : fibers[thread].stop == EXITED)) {
+    ++thread;
+  }
   fake_current_thread = thread;
   switch_stack(save, thread < wave_end ? fibers[thread].stack : scheduler_stack);
 }
@@ -72,6 +82,16 @@ int fake_block_index(int axis) {
 
 void fake_block_barrier(void) {
   stop_at(AT_BARRIER);
+}
+
+void fake_cluster_barrier(void) {
+  ++threads_at_cluster_barrier;
+  stop_at(AT_BARRIER);
+}
+
+void fake_poll(bool (*has_ended)(const void*), const void* subject) {
+  while (!has_ended(subject)) stop_at(POLLING);
+  has_poll_ended = true;
 }
 
 void fake_wave_barrier(void) {
@@ -106,25 +126,22 @@ void fake_kernel_fault(const void* site, const char* format, ...) {
   __builtin_unreachable();
 }
 
-static void start_fiber(int thread) {
+static void start_fiber(size_t index) {
   // The stagger keeps the tops of the stacks in different cache sets.
-  size_t top = (size_t)(thread + 2) * FAKE_STACK_BYTES - (size_t)thread % 64 * 5 * CACHE_LINE_BYTES;
+  size_t top = (index + 2) * FAKE_STACK_BYTES - index % 64 * 5 * CACHE_LINE_BYTES;
   void** stack = (void**)(fake_private_memory + top) - 2;
   *stack = (void*)thread_main;
-  fibers[thread] = (fiber_t){.stack = (void*)(stack - SAVED_REGISTERS), .stop = AT_BARRIER};
+  cluster_fibers[index] = (fiber_t){.stack = (void*)(stack - SAVED_REGISTERS), .stop = AT_BARRIER};
 }
 
-// Runs a wave to its next block barrier. Returns false once it has exited or faulted.
-static bool run_wave(int wave) {
+// Runs a wave from where it stopped until it next has to wait for others. A fault ends it.
+static stop_t run_wave(int wave, stop_t stop) {
   int first = wave * FAKE_WAVE_SIZE;
   wave_end = first + FAKE_WAVE_SIZE;
   if (wave_end > (int)kernel->threads) wave_end = (int)kernel->threads;
-  while (first < wave_end && fibers[first].stop == EXITED) ++first;
-  if (first == wave_end) return false;
-
-  for (;;) {
+  for (resumes_pollers_only = stop == POLLING;; resumes_pollers_only = false) {
     switch_to_lane_from(first, &scheduler_stack);
-    if (*fault) return false;
+    if (*fault) return EXITED;
     fake_collective_t operation = fibers[first].collective;
     int stopped[EXITED + 1] = {0};
     bool agree = true;
@@ -132,31 +149,74 @@ static bool run_wave(int wave) {
       ++stopped[fibers[thread].stop];
       agree &= fibers[thread].collective == operation;
     }
-    if (!stopped[AT_COLLECTIVE]) return stopped[AT_BARRIER] > 0;
+    if (stopped[POLLING]) return POLLING;
+    if (!stopped[AT_COLLECTIVE]) return stopped[AT_BARRIER] ? AT_BARRIER : EXITED;
     if (stopped[AT_COLLECTIVE] < FAKE_WAVE_SIZE || !agree) {
       record_fault("only some lanes of a wave reach a shuffle, wave barrier or matrix instruction");
-      return false;
+      return EXITED;
     }
     if (operation) operation(&operands_of[first]);
     fake_access_collective(wave, !operation);
   }
 }
 
-static void run_block(void) {
+// Runs the waves that stopped for `reason`. Returns whether any of them then has to poll.
+static bool run_waves(stop_t* stops, int waves, stop_t reason, bool descending) {
+  bool polls = false;
+  for (int turn = 0; turn < waves && !*fault; ++turn) {
+    int wave = descending ? waves - 1 - turn : turn;
+    if (stops[wave] == reason) stops[wave] = run_wave(wave, reason);
+    polls |= stops[wave] == POLLING;
+  }
+  return polls && !*fault;
+}
+
+// To its end, or to a cluster barrier.
+static void run_block(bool resumes) {
   int waves = ((int)kernel->threads + FAKE_WAVE_SIZE - 1) / FAKE_WAVE_SIZE;
-  for (int thread = 0; thread < (int)kernel->threads; ++thread) start_fiber(thread);
+  threads_at_cluster_barrier = 0;
   fake_access_begin_block();
+  if (resumes) fake_wait_for_previous_kernel();
+  fake_hopper_begin_block();
+  stop_t stops[FAKE_MAX_THREADS / FAKE_WAVE_SIZE] = {AT_BARRIER};
   bool descending = block[0] % 2 == 0;
-  for (bool alive = true; alive; descending = !descending) {
-    alive = false;
-    for (int turn = 0; turn < waves; ++turn) {
-      alive |= run_wave(descending ? waves - 1 - turn : turn);
-      if (*fault) return;
+  for (bool alive = true; alive && !threads_at_cluster_barrier; descending = !descending) {
+    for (bool polls = run_waves(stops, waves, AT_BARRIER, descending); polls;) {
+      has_poll_ended = false;
+      polls = run_waves(stops, waves, POLLING, descending);
+      if (!polls || has_poll_ended) continue;
+      record_fault("every wave waits for another");
+      return;
     }
+    if (*fault) return;
+    alive = false;
+    for (int wave = 0; wave < waves; ++wave) alive |= stops[wave] != EXITED;
     fake_access_block_barrier();
   }
   const char* undone = fake_access_end_block();
   if (undone) record_fault(undone);
+}
+
+static void run_cluster(int first, int blocks) {
+  uint32_t threads = (uint32_t)blocks * kernel->threads;
+  for (size_t index = 0; index < threads; ++index) start_fiber(index);
+  for (bool resumes = false; !*fault; resumes = true) {
+    uint32_t waiting = 0;
+    for (int rank = blocks - 1; rank >= 0 && !*fault; --rank) {
+      block[0] = first + rank;
+      fibers = cluster_fibers + (size_t)rank * kernel->threads;
+      run_block(resumes);
+      waiting += threads_at_cluster_barrier;
+    }
+    if (*fault || !waiting) return;
+    if (waiting != threads) record_fault("only some threads reach a cluster barrier");
+  }
+}
+
+// See kernels/arch/cluster.h. A survey runs one block alone.
+static int cluster_blocks(const fake_grid_t* grid) {
+  const char* suffix = strstr(kernel->name, "_cluster_");
+  return suffix && !grid->sample ? (int)strtol(suffix + strlen("_cluster_"), NULL, 10) : 1;
 }
 
 static bool map_stacks(void) {
@@ -174,11 +234,15 @@ static const char* run_grid(const fake_grid_t* grid, const fake_arena_t* arena) 
   kernel = grid->kernel;
   *fault = '\0';
   memcpy(fake_private_memory, grid->arguments, kernel->argument_bytes);
+  int cluster = cluster_blocks(grid);
+  if (grid->blocks[0] % cluster || cluster * kernel->threads > FAKE_MAX_CLUSTER_THREADS) {
+    return "the grid is not made of whole clusters, or they are larger than the fake can hold";
+  }
   fake_access_begin_grid(grid, arena);
   for (block[2] = (int)grid->blocks[2] - 1; block[2] >= 0; --block[2]) {
     for (block[1] = (int)grid->blocks[1] - 1; block[1] >= 0; --block[1]) {
-      for (block[0] = (int)grid->blocks[0] - 1; block[0] >= 0; --block[0]) {
-        run_block();
+      for (int first = (int)grid->blocks[0] - cluster; first >= 0; first -= cluster) {
+        run_cluster(first, cluster);
         if (*fault) return fault;
       }
     }

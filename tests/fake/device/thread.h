@@ -33,6 +33,8 @@ __attribute__((const)) int fake_thread_index(void);
 __attribute__((const)) int fake_block_index(int axis);
 void fake_block_barrier(void);
 void fake_wave_barrier(void);
+// Lets other waves run until the condition holds.
+void fake_poll(bool (*has_ended)(const void* subject), const void* subject);
 void fake_collective(fake_collective_t operation, void* operands);
 
 // Ends the launch. `site` is the kernel's code address, or NULL.
@@ -40,7 +42,8 @@ __attribute__((noreturn, format(printf, 2, 3))) void fake_kernel_fault(const voi
                                                                        const char* format, ...);
 
 __attribute__((const)) unsigned char* fake_dynamic_shared(void);
-void fake_require_shared(const void* pointer);
+// A fault unless the pointer is into the block's shared memory.
+uint32_t fake_shared_address(const void* pointer);
 void fake_wait_for_previous_kernel(void);
 // A load that may race with an earlier kernel. It gives poison if it does.
 int32_t fake_load_racing(const int32_t* address);

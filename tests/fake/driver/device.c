@@ -17,6 +17,11 @@ static result_t check_device(int device) {
   return refuse(INVALID_DEVICE, "there is no device %d", device);
 }
 
+// An invalid device is refused after the answer has been written.
+static const chip_t* chip_of(int device) {
+  return driver.chips[(unsigned)device % FAKE_MAX_DEVICES];
+}
+
 static result_t give(int* out_value, int value) {
   *out_value = value;
   return SUCCESS;
@@ -36,7 +41,7 @@ static result_t get_device(int* out_device, int ordinal) {
 }
 
 static result_t get_name(char* name, int capacity, int device) {
-  snprintf(name, (size_t)capacity, "Fake %s", driver.chip->name);
+  snprintf(name, (size_t)capacity, "Fake %s", chip_of(device)->name);
   return check_device(device);
 }
 
@@ -65,23 +70,24 @@ static result_t get_luid(void* luid, int device) {
 
 #define ATTRIBUTE(name) NAMED(BROLLY_CUDA_ATTRIBUTE_##name, BROLLY_HIP_ATTRIBUTE_##name)
 
-static int attribute_value(int attribute) {
+static int attribute_value(int attribute, int device) {
   switch (attribute) {
     case ATTRIBUTE(WAVE_SIZE):
-      return driver.chip->wave_size;
+      return chip_of(device)->wave_size;
     case ATTRIBUTE(PROCESSORS):
-      return driver.multiprocessors;
+      return chip_of(device)->multiprocessors ? chip_of(device)->multiprocessors
+                                              : driver.multiprocessors;
     case ATTRIBUTE(INTEGRATED):
-      return driver.chip->integrated;
+      return chip_of(device)->integrated;
     case ATTRIBUTE(SHARED_BYTES):
-      return driver.chip->shared_bytes;
+      return chip_of(device)->shared_bytes;
     case ATTRIBUTE(POOLS):
       return !driver.behaviour.no_pools;
 #if !FAKE_HIP
     case BROLLY_CUDA_ATTRIBUTE_MAJOR:
-      return driver.chip->major;
+      return chip_of(device)->major;
     case BROLLY_CUDA_ATTRIBUTE_MINOR:
-      return driver.chip->minor;
+      return chip_of(device)->minor;
 #endif
     default:
       misuse("attribute %d is not modelled", attribute);
@@ -89,7 +95,7 @@ static int attribute_value(int attribute) {
 }
 
 static result_t get_attribute(int* out_value, int attribute, int device) {
-  *out_value = attribute_value(attribute);
+  *out_value = attribute_value(attribute, device);
   return check_device(device);
 }
 
@@ -102,8 +108,8 @@ static result_t exchange_capture_mode(int* mode) {
 
 // clang-format off
 SHARED_ENTRY(cuInit, hipInit, (unsigned flags), BEFORE_INIT, initialise(flags))
-SHARED_ENTRY(cuDriverGetVersion, hipRuntimeGetVersion, (int* version), BEFORE_INIT,
-             give(version, (int)environment_number("FAKE_GPU_VERSION", NAMED(12080, 60342134))))
+SHARED_ENTRY(cuDriverGetVersion, hipRuntimeGetVersion, (int* version),
+             DESCRIBES, give(version, driver.version))
 SHARED_ENTRY(cuGetErrorString, hipDrvGetErrorString, (int error, const char** text),
              BEFORE_INIT | NEVER_FAILS, get_error_text(error, text))
 SHARED_ENTRY(cuDeviceGetCount, hipGetDeviceCount, (int* count),
@@ -126,8 +132,8 @@ SHARED_ENTRY(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMo
 
 static result_t get_properties(brolly_hip_properties_t* properties, int device) {
   *properties = (brolly_hip_properties_t){0};
-  snprintf(properties->architecture, sizeof properties->architecture, "%s%s", driver.chip->name,
-           driver.chip->major == 9 ? ":sramecc+:xnack-" : "");
+  snprintf(properties->architecture, sizeof properties->architecture, "%s%s", chip_of(device)->name,
+           chip_of(device)->major == 9 ? ":sramecc+:xnack-" : "");
   get_uuid(properties->uuid, device);
 #ifdef _WIN32
   get_luid(properties->luid, device);
@@ -142,6 +148,10 @@ static result_t select_device(int device) {
 
 ENTRY(hipGetDevicePropertiesR0600, (brolly_hip_properties_t * properties, int device), DESCRIBES,
       get_properties(properties, device))
+EXPORT result_t hipGetLastError(void) {
+  return take_last_error();
+}
+
 ENTRY(hipGetDevice, (int* device), DESCRIBES | NEVER_FAILS, give(device, current_device))
 ENTRY(hipSetDevice, (int device), DESCRIBES | NEVER_FAILS, select_device(device))
 

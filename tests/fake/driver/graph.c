@@ -6,6 +6,8 @@
 #include "tests/fake/driver/memory.h"
 #include "tests/fake/driver/stream.h"
 
+#define HIDDEN_ARGUMENT_BYTES 256
+
 typedef NAMED(brolly_cuda_kernel_node_t, brolly_hip_kernel_node_t) kernel_node_t;
 
 typedef struct node_t {
@@ -25,6 +27,8 @@ typedef struct graph_t {
 typedef struct instance_t {
   void* graph;
   size_t count;
+  int device;
+  int64_t patch_bytes;
   launch_t launches[];
 } instance_t;
 
@@ -81,7 +85,7 @@ static result_t instantiate(void** out_instance, void* handle, unsigned long lon
   const graph_t* graph = object_of(GRAPH, handle);
   if (!has_room_for_object()) return OUT_OF_MEMORY;
   instance_t* instance = allocate(sizeof *instance + graph->count * sizeof(launch_t));
-  *instance = (instance_t){handle, graph->count};
+  *instance = (instance_t){handle, graph->count, current_device};
   for (const node_t* node = graph->last; node; node = node->previous) {
     if (node->previous && !node->follows_previous) misuse("node %zu follows no other", node->index);
     instance->launches[node->index] = copy_launch(&node->launch);
@@ -93,6 +97,7 @@ static result_t instantiate(void** out_instance, void* handle, unsigned long lon
 static result_t destroy_instance(void* handle) {
   instance_t* instance = destroy_handle(GRAPH_EXEC, handle);
   for (size_t i = 0; i < instance->count; ++i) free(instance->launches[i].arguments);
+  charge_device(instance->device, -instance->patch_bytes);
   free(instance);
   return SUCCESS;
 }
@@ -106,6 +111,12 @@ static result_t patch_instance(void* handle, void* node_handle, const kernel_nod
   launch_t patched;
   result_t result = prepare_node(parameters, &patched);
   if (result) return result;
+  if (FAKE_HIP) {
+    // HIP gives each patch a new slot for its arguments, and frees none before the graph goes.
+    const function_t* function = object_of(FUNCTION, patched.function);
+    instance->patch_bytes += function->kernel->argument_bytes + HIDDEN_ARGUMENT_BYTES;
+    charge_device(instance->device, function->kernel->argument_bytes + HIDDEN_ARGUMENT_BYTES);
+  }
   launch_t* launch = &instance->launches[node->index];
   patched.dependent = launch->dependent;
   free(launch->arguments);
@@ -154,7 +165,7 @@ static result_t add_edges(void* graph, void* const* from, void* const* to,
     add_edge(from[i], node);
     if (!edges || memcmp(&edges[i], &ordinary, sizeof ordinary) == 0) continue;
     if (memcmp(&edges[i], &programmatic, sizeof programmatic) != 0 || !has_dependent_launch()) {
-      misuse("%s has no such edge", driver.chip->name);
+      misuse("%s has no such edge", current_chip()->name);
     }
     node->launch.dependent = true;
   }

@@ -41,13 +41,13 @@ static size_t elf_size(const Elf64_Ehdr* elf) {
 static bool serves(const char* target, const chip_t* chip) {
   static const char* const generic_targets[][2] = {
       {"gfx9-4-generic", "gfx942 gfx950"},
-      {"gfx10-3-generic", "gfx1030 gfx1031"},
+      {"gfx10-3-generic", "gfx1030 gfx1031 gfx1036"},
       {"gfx11-generic", "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152"},
       {"gfx12-generic", "gfx1200 gfx1201"},
   };
   for (size_t i = 0; i < COUNT_OF(generic_targets); ++i) {
     if (strcmp(target, generic_targets[i][0]) == 0) {
-      return strstr(generic_targets[i][1], chip->name) != NULL;
+      return driver.version >= 60400000 && strstr(generic_targets[i][1], chip->name) != NULL;
     }
   }
   return strcmp(target, chip->name) == 0;
@@ -74,8 +74,8 @@ result_t check_image(const void* image, size_t* out_size) {
   int length = (tag >> 5 == 5 ? tag & 31 : tag) - (int)strlen(triple);
   char target[MAX_NAME];
   snprintf(target, sizeof target, "%.*s", length, found + strlen(triple));
-  if (!serves(target, driver.chip)) {
-    return refuse(NO_BINARY_FOR_GPU, "code for %s cannot run on %s", target, driver.chip->name);
+  if (!serves(target, current_chip())) {
+    return refuse(NO_BINARY_FOR_GPU, "code for %s cannot run on %s", target, current_chip()->name);
   }
   *out_size = elf_size(elf);
   return SUCCESS;
@@ -112,7 +112,7 @@ static int cubin_target(const Elf64_Ehdr* elf) {
 
 result_t check_image(const void* image, size_t* out_size) {
   static const char directive[] = "\n.target sm_";
-  int chip = driver.chip->major * 10 + driver.chip->minor;
+  int chip = current_chip()->major * 10 + current_chip()->minor;
   int target;
   bool runs;
   if (is_elf(image)) {
@@ -130,7 +130,7 @@ result_t check_image(const void* image, size_t* out_size) {
     *out_size = strlen(image) + 1;
   }
   if (runs) return SUCCESS;
-  return refuse(NO_BINARY_FOR_GPU, "code for sm_%d cannot run on %s", target, driver.chip->name);
+  return refuse(NO_BINARY_FOR_GPU, "code for sm_%d cannot run on %s", target, current_chip()->name);
 }
 
 // Attributes are a format, an id, and 16 bits that are a value or, in format 4, a payload's length.

@@ -65,7 +65,8 @@ static void open_granule(size_t granule, const allocation_t* owner) {
   size_t left = owner->address + owner->size - (uintptr_t)memory;
   size_t size = left < FAKE_GRANULE_BYTES ? left : FAKE_GRANULE_BYTES;
   if (!fake_protect_pages(memory, size, true)) misuse("cannot open device memory");
-  if (!poisoned[granule]) poison(memory, size);
+  // A survey computes nothing, and zeros are valid as indices and lengths.
+  if (!poisoned[granule] && !getenv("FAKE_GPU_SURVEY")) poison(memory, size);
   poisoned[granule] = true;
   open_bytes[granule] = (uint32_t)size;
   opened[opened_count++] = (uint32_t)granule;
@@ -103,6 +104,11 @@ void select_device_memory(int device) {
 
 uint64_t free_device_bytes(int device) {
   return used_bytes[device] < driver.memory_bytes ? driver.memory_bytes - used_bytes[device] : 0;
+}
+
+void charge_device(int device, int64_t bytes) {
+  used_bytes[device] += (uint64_t)bytes;
+  driver.usage.device_bytes += bytes;
 }
 
 bool has_room_for_object(void) {
@@ -145,8 +151,7 @@ result_t allocate_device_memory(void** out_pointer, size_t size) {
   *out_pointer = granule_pointer(first);
   allocation_t* allocation = add_allocation(*out_pointer, size, ON_DEVICE);
   for (size_t i = 0; i < granules_in(size); ++i) owners[first + i] = allocation;
-  used_bytes[current_device] += size;
-  driver.usage.device_bytes += (int64_t)size;
+  charge_device(current_device, (int64_t)size);
   return SUCCESS;
 }
 
@@ -190,8 +195,7 @@ void release_allocation(allocation_t* allocation) {
       poisoned[i] = false;
     }
     if (!fake_remove_pages(pointer, size, touched)) misuse("cannot release device memory");
-    used_bytes[allocation->device] -= size;
-    driver.usage.device_bytes -= (int64_t)size;
+    charge_device(allocation->device, -(int64_t)size);
   } else {
     tdelete(allocation, &host_allocations, compare_ranges);
     fake_free_pages(pointer, size);

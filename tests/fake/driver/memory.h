@@ -24,6 +24,8 @@ extern fake_arena_t arena;
 // NULL for pageable memory.
 allocation_t* find_allocation(uintptr_t address);
 uint64_t free_device_bytes(int device);
+// Counts memory as used, or with a negative amount as free again.
+void charge_device(int device, int64_t bytes);
 // A real driver takes some of the current device's memory for a stream, a module or a graph.
 bool has_room_for_object(void);
 

@@ -1,5 +1,6 @@
 #include "tests/fake/driver/module.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,13 +16,14 @@ typedef struct module_t {
   function_t* functions;
 } module_t;
 
-static const fake_executor_t* executor;
+static const fake_executor_t* executors[FAKE_MAX_DEVICES];
 
 static void load_executor(void) {
   char name[64];
-  snprintf(name, sizeof name, "fake_kernels_%s", driver.chip->kernels);
-  executor = fake_load_neighbour(name, "fake_executor");
-  if (!executor) misuse("this build has no kernels to run as %s", driver.chip->name);
+  snprintf(name, sizeof name, "fake_kernels_%s", current_chip()->kernels);
+  executors[current_device] = fake_load_neighbour(name, "fake_executor");
+  if (!executors[current_device])
+    misuse("this build has no kernels to run as %s", current_chip()->name);
 }
 
 result_t load_module(void** out_module, const void* image) {
@@ -30,7 +32,7 @@ result_t load_module(void** out_module, const void* image) {
   result_t result = check_image(image, &size);
   if (result) return result;
   if (!has_room_for_object()) return OUT_OF_MEMORY;
-  if (!executor) load_executor();
+  if (!executors[current_device]) load_executor();
   module_t module = {.image = duplicate(image, size), .device = current_device};
   *out_module = create_handle(MODULE, duplicate(&module, sizeof module));
   return SUCCESS;
@@ -50,8 +52,7 @@ result_t unload_module(void* handle) {
 
 result_t get_function(void** out_function, void* handle, const char* name) {
   module_t* module = object_of(MODULE, handle);
-  // A kernel with no host build, such as one of Hopper's, counts as absent.
-  const fake_kernel_t* kernel = executor->find(name);
+  const fake_kernel_t* kernel = executors[module->device]->find(name);
   kernel_needs_t needs;
   if (!kernel || !find_in_image(module->image, name, &needs)) return NOT_FOUND;
   if (needs.argument_bytes >= 0 && (uint32_t)needs.argument_bytes != kernel->argument_bytes) {
@@ -75,7 +76,7 @@ result_t get_function(void** out_function, void* handle, const char* name) {
 
 result_t allow_shared_bytes(void* handle, int bytes) {
   function_t* function = object_of(FUNCTION, handle);
-  if (bytes < 0 || bytes > driver.chip->shared_bytes - function->static_shared_bytes) {
+  if (bytes < 0 || bytes > current_chip()->shared_bytes - function->static_shared_bytes) {
     return refuse(INVALID_VALUE, "%s cannot have %d bytes of shared memory beside its own %d",
                   function->kernel->name, bytes, function->static_shared_bytes);
   }
@@ -109,8 +110,10 @@ result_t prepare_launch(const launch_request_t* request, launch_t* out_launch) {
   const uint32_t* threads = request->threads;
   if (function->device != current_device) misuse("%s belongs to another device", kernel->name);
   if (threads[0] != kernel->threads || threads[1] != 1 || threads[2] != 1) {
-    return refuse(INVALID_VALUE, "%s has %u threads, not (%u, %u, %u)", kernel->name,
-                  kernel->threads, threads[0], threads[1], threads[2]);
+    bool exceeds_bounds = FAKE_HIP && threads[0] > kernel->threads;
+    return refuse(exceeds_bounds ? LAUNCH_FAILED : INVALID_VALUE,
+                  "%s has %u threads, not (%u, %u, %u)", kernel->name, kernel->threads, threads[0],
+                  threads[1], threads[2]);
   }
   if (!is_valid_grid(request)) {
     return refuse(INVALID_VALUE, "%s cannot have a grid of (%u, %u, %u)", kernel->name, blocks[0],
@@ -139,6 +142,25 @@ launch_t copy_launch(const launch_t* launch) {
   return copy;
 }
 
+// Reports the grid in place of running it. Its first block shows how much work each has. Since
+// earlier launches did not run either, a fault only ends that sample.
+static void survey(const fake_executor_t* executor, fake_grid_t grid, const char* path) {
+  uint64_t blocks = (uint64_t)grid.blocks[0] * grid.blocks[1] * grid.blocks[2];
+  fake_sample_t sample = {0};
+  grid.sample = &sample;
+  grid.blocks[0] = grid.blocks[1] = grid.blocks[2] = 1;
+  executor->run(&grid, &arena);
+  uint32_t most = 0;
+  for (uint32_t thread = 0; thread < grid.kernel->threads; ++thread) {
+    if (sample.accesses[thread] > most) most = sample.accesses[thread];
+  }
+  FILE* report = fopen(path, "a");
+  if (!report) misuse("cannot write FAKE_GPU_SURVEY's file, %s", path);
+  fprintf(report, "%s %" PRIu64 " %" PRIu64 " %" PRIu32 "\n", grid.kernel->name, blocks,
+          sample.bytes, most);
+  fclose(report);
+}
+
 void run_launch(const launch_t* launch, uint32_t chain) {
   const function_t* function = object_of(FUNCTION, launch->function);
   fake_grid_t grid = {.kernel = function->kernel,
@@ -146,6 +168,11 @@ void run_launch(const launch_t* launch, uint32_t chain) {
                       .blocks = {launch->blocks[0], launch->blocks[1], launch->blocks[2]},
                       .shared_bytes = launch->shared_bytes,
                       .chain = chain};
-  const char* fault = executor->run(&grid, &arena);
+  const char* report = getenv("FAKE_GPU_SURVEY");
+  if (report) {
+    survey(executors[function->device], grid, report);
+    return;
+  }
+  const char* fault = executors[function->device]->run(&grid, &arena);
   if (fault) lose_device(fault);
 }

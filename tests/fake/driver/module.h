@@ -7,7 +7,7 @@
 #include "tests/fake/driver/state.h"
 
 // What a block may have without opting in.
-#define DEFAULT_SHARED_BYTES (FAKE_HIP ? driver.chip->shared_bytes : 48 << 10)
+#define DEFAULT_SHARED_BYTES (FAKE_HIP ? current_chip()->shared_bytes : 48 << 10)
 
 typedef struct function_t {
   struct function_t* next;
@@ -44,7 +44,7 @@ result_t get_function(void** out_function, void* handle, const char* name);
 result_t allow_shared_bytes(void* handle, int bytes);
 
 static inline bool has_dependent_launch(void) {
-  return !FAKE_HIP && driver.chip->major >= 9;
+  return !FAKE_HIP && current_chip()->major >= 9;
 }
 
 // The caller frees out_launch->arguments.

@@ -20,6 +20,7 @@ static const chip_t chips[] = {
     {"gfx1010", "gfx1030", 10, 1, 32, 64 << 10},
     {"gfx1030", "gfx1030", 10, 3, 32, 64 << 10},
     {"gfx1031", "gfx1030", 10, 3, 32, 64 << 10},
+    {"gfx1036", "gfx1030", 10, 3, 32, 64 << 10, true, 1},
     {"gfx1100", "gfx1151", 11, 0, 32, 64 << 10},
     {"gfx1101", "gfx1151", 11, 0, 32, 64 << 10},
     {"gfx1102", "gfx1151", 11, 0, 32, 64 << 10},
@@ -45,6 +46,7 @@ static bool in_forked_child;
 static uint64_t random_state;
 static _Thread_local const char* current_call = "control";
 static _Thread_local bool failing;
+static _Thread_local result_t last_error;
 
 static struct {
   const char* name;
@@ -119,21 +121,41 @@ __attribute__((constructor)) static void read_behaviour(void) {
   fake_on_fork(mark_forked_child);
 }
 
+// `name` ends at a comma.
+static const chip_t* find_chip(const char* name) {
+  size_t length = strcspn(name, ",");
+  for (size_t i = 0; i < COUNT_OF(chips); ++i) {
+    if (strncmp(chips[i].name, name, length) == 0 && !chips[i].name[length]) return &chips[i];
+  }
+  misuse("FAKE_GPU_ARCH names no chip that is modelled: %s", name);
+}
+
+// Returns how many were named. Any further devices are like the last.
+static int read_chips(void) {
+  const char* names = getenv("FAKE_GPU_ARCH");
+  // One variable serves both libraries, so each passes over the other vendor's chips.
+  if (!names || !*names || strncmp(names, FAKE_HIP ? "sm_" : "gfx", 3) == 0) {
+    names = FAKE_DEFAULT_CHIP;
+  }
+  int count = 1;
+  for (int device = 0; device < FAKE_MAX_DEVICES; ++device) {
+    driver.chips[device] = find_chip(names);
+    const char* comma = strchr(names, ',');
+    if (comma) names = comma + 1;
+    count += comma != NULL;
+  }
+  return count;
+}
+
 result_t initialise(unsigned flags) {
   if (flags) return refuse(INVALID_VALUE, "the flags must be zero");
   if (driver.initialised) return SUCCESS;
-  const char* name = getenv("FAKE_GPU_ARCH");
-  // One variable serves both libraries, so each passes over the other vendor's chips.
-  if (!name || !*name || strncmp(name, FAKE_HIP ? "sm_" : "gfx", 3) == 0) name = FAKE_DEFAULT_CHIP;
-  for (size_t i = 0; i < COUNT_OF(chips); ++i) {
-    if (strcmp(chips[i].name, name) == 0) driver.chip = &chips[i];
-  }
-  if (!driver.chip) misuse("FAKE_GPU_ARCH names no chip that is modelled: %s", name);
-  long long count = environment_number("FAKE_GPU_COUNT", 1);
+  long long count = environment_number("FAKE_GPU_COUNT", read_chips());
   if (count > FAKE_MAX_DEVICES) misuse("FAKE_GPU_COUNT is above %d", FAKE_MAX_DEVICES);
   if (count == 0) return NO_DEVICE;
   driver.device_count = (int)count;
   driver.multiprocessors = (int)environment_number("FAKE_GPU_MULTIPROCESSORS", 4);
+  driver.version = (int)environment_number("FAKE_GPU_VERSION", FAKE_HIP ? 70051831 : 12080);
   driver.initialised = true;
   return SUCCESS;
 }
@@ -191,7 +213,15 @@ call_t begin_call(const char* name, unsigned traits) {
 
 result_t end_call(call_t call, result_t result) {
   if (call.locked) unlock();
-  return call.failure ? call.failure : result;
+  if (call.failure) result = call.failure;
+  if (result && result != NOT_READY) last_error = result;
+  return result;
+}
+
+result_t take_last_error(void) {
+  result_t error = last_error;
+  last_error = SUCCESS;
+  return error;
 }
 
 static void set_behaviour(const fake_gpu_behaviour_t* behaviour) {

@@ -25,6 +25,7 @@ typedef enum result_t {
   NOT_FOUND = 500,
   NOT_READY = 600,
   ILLEGAL_ADDRESS = 700,
+  LAUNCH_FAILED = 719,
   NOT_SUPPORTED = 801,
   UNKNOWN_ERROR = 999,
 } result_t;
@@ -37,11 +38,13 @@ typedef struct chip_t {
   int wave_size;
   int shared_bytes;  // the most that a block can have
   bool integrated;
+  int multiprocessors;  // 0 for FAKE_GPU_MULTIPROCESSORS
 } chip_t;
 
 typedef struct driver_t {
   bool initialised;
-  const chip_t* chip;
+  const chip_t* chips[FAKE_MAX_DEVICES];
+  int version;
   int device_count;
   int multiprocessors;
   uint64_t memory_bytes;
@@ -55,6 +58,13 @@ extern driver_t driver;
 
 // The calling thread's device, or -1 if it has no context.
 extern _Thread_local int current_device;
+
+static inline const chip_t* current_chip(void) {
+  return driver.chips[current_device < 0 ? 0 : current_device];
+}
+
+// The thread's last failure, which HIP 7 keeps until it is read.
+result_t take_last_error(void);
 
 // What an entry point needs and does.
 enum {

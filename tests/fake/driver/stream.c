@@ -81,14 +81,31 @@ static uint64_t operation_count;
 static uint32_t chain_count;
 static bool all_paused;
 
-result_t create_stream(void** out_stream, unsigned flags) {
-  if (flags != BROLLY_GPU_STREAM_NON_BLOCKING) misuse("only non-blocking streams are modelled");
+// NULL if there is no room.
+static stream_t* add_stream(void) {
   uint32_t index = 0;
   while (index < stream_count && (streams[index].alive || streams[index].first)) ++index;
-  if (index == MAX_STREAMS || !has_room_for_object()) return OUT_OF_MEMORY;
+  if (index == MAX_STREAMS) return NULL;
   if (index == stream_count) ++stream_count;
   streams[index] = (stream_t){.device = current_device, .alive = true};
-  *out_stream = create_handle(STREAM, &streams[index]);
+  return &streams[index];
+}
+
+// The default stream holds only what other libraries put there, and no stream waits for it unasked.
+static stream_t* stream_of(void* handle) {
+  static stream_t* default_streams[FAKE_MAX_DEVICES];
+  if (handle) return object_of(STREAM, handle);
+  if (current_device < 0) misuse("this thread has no current context");
+  if (!default_streams[current_device]) default_streams[current_device] = add_stream();
+  if (!default_streams[current_device]) misuse("there is no room for the default stream");
+  return default_streams[current_device];
+}
+
+result_t create_stream(void** out_stream, unsigned flags) {
+  if (flags != BROLLY_GPU_STREAM_NON_BLOCKING) misuse("only non-blocking streams are modelled");
+  stream_t* stream = has_room_for_object() ? add_stream() : NULL;
+  if (!stream) return OUT_OF_MEMORY;
+  *out_stream = create_handle(STREAM, stream);
   return SUCCESS;
 }
 
@@ -198,7 +215,7 @@ static result_t synchronise(mark_t mark) {
 }
 
 result_t synchronise_stream(void* handle) {
-  return synchronise((mark_t){object_of(STREAM, handle), operation_count});
+  return synchronise((mark_t){stream_of(handle), operation_count});
 }
 
 result_t synchronise_device(int device) {
@@ -221,7 +238,7 @@ void advance_at_random(void) {
 }
 
 static stream_t* stream_for_work(void* handle) {
-  stream_t* stream = object_of(STREAM, handle);
+  stream_t* stream = stream_of(handle);
   if (stream->device != current_device) misuse("the stream is not of the current device");
   return stream;
 }

@@ -49,6 +49,8 @@ SHARED_ENTRY(cuStreamDestroy_v2, hipStreamDestroy, (void* stream),
              RELEASES, destroy_stream(stream))
 SHARED_ENTRY(cuStreamSynchronize, hipStreamSynchronize, (void* stream),
              WAITS, synchronise_stream(stream))
+SHARED_ENTRY(cuCtxSynchronize, hipDeviceSynchronize, (void),
+             NEEDS_CONTEXT | WAITS, synchronise_device(current_device))
 SHARED_ENTRY(cuStreamWaitEvent, hipStreamWaitEvent, (void* stream, void* event, unsigned flags),
              NEEDS_CONTEXT, enqueue_wait(stream, event, flags))
 

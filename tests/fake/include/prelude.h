@@ -1,6 +1,6 @@
 // Precedes every kernel source. Unrolling would multiply the checks that the compiler inserts.
-#include "kernels/bfloat.h"
-#include "kernels/gpu/arch.h"
+#include "kernels/arch/bfloat.h"
+#include "kernels/arch/gpu.h"
 
 // The compiler calls this to round to bf16, and older runtime libraries lack it.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)

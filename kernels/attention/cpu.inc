@@ -1,0 +1,5 @@
+// ROW(name, chips)
+ROW(cpu_kv_carry, CPU)
+ROW(cpu_kv_window, CPU)
+SIMD_ROWS(cpu_kv_append)
+SIMD_ROWS(cpu_sdpa)

@@ -1,0 +1,7 @@
+// The columns are those of decode_nvidia.inc.
+ROW(mma_sdpa_decode_general_64, AMPERE, F16, GENERAL, 64, 8, false)
+ROW(mma_sdpa_decode_general_128, AMPERE, F16, GENERAL, 128, 8, false)
+ROW(mma_sdpa_decode_general_256, AMPERE, F16, GENERAL, 256, 4, false)
+ROW(mma_sdpa_decode_bf16_64, AMPERE, BF16, GENERAL, 64, 8, false)
+ROW(mma_sdpa_decode_bf16_128, AMPERE, BF16, GENERAL, 128, 8, false)
+ROW(mma_sdpa_decode_bf16_256, AMPERE, BF16, GENERAL, 256, 4, false)

@@ -1,0 +1,7 @@
+// ROW(name, chips, type, problems, head size, waves, runs only with the update of one token)
+ROW(mma_sdpa_decode_append_64, AMPERE, F16, DENSE, 64, 8, true)
+ROW(mma_sdpa_decode_append_128, AMPERE, F16, DENSE, 128, 8, true)
+ROW(mma_sdpa_decode_append_256, AMPERE, F16, DENSE, 256, 4, true)
+ROW(mma_sdpa_decode_64, AMPERE, F16, DENSE, 64, 8, false)
+ROW(mma_sdpa_decode_128, AMPERE, F16, DENSE, 128, 8, false)
+ROW(mma_sdpa_decode_256, AMPERE, F16, DENSE, 256, 4, false)

@@ -1,0 +1,5 @@
+// ROW(name, chips, type, takes general problems and updates without keys, resident blocks)
+ROW(kv_append_f16, GPU, F16, false, 4)
+ROW(kv_append_general_f16, GPU, F16, true, 3)
+ROW(kv_append_f32, GPU, F32, true, 2)
+ROW(kv_append_bf16, GPU, BF16, true, 3)

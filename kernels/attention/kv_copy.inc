@@ -1,0 +1,4 @@
+// ROW(name, chips)
+ROW(kv_carry, GPU)
+ROW(kv_window, GPU)
+ROW(sdpa_align_rows, GPU)

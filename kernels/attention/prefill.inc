@@ -1,0 +1,5 @@
+// ROW(name, chips, type, problems, channels, takes wider heads, queries, least keys, resident blocks, multiply-adds a cycle)
+ROW(sdpa_prefill_f32_64, GPU, F32, GENERAL, 64, false, 128, 32, 1, 40)
+ROW(sdpa_prefill_f32_128, GPU, F32, GENERAL, 128, true, 128, 16, 1, 32)
+ROW(sdpa_prefill_f16_128, GPU, F16, GENERAL, 128, true, 128, 16, 1, 32)
+ROW(sdpa_prefill_bf16_128, GPU, BF16, GENERAL, 128, true, 128, 16, 1, 32)

@@ -1,0 +1,7 @@
+// ROW(name, chips, type, problems, head size, adjusts scores, multiply-adds a cycle)
+ROW(wgmma_sdpa_prefill_64, HOPPER, F16, DENSE, 64, false, 800)
+ROW(wgmma_sdpa_prefill_128, HOPPER, F16, DENSE, 128, false, 1080)
+ROW(wgmma_sdpa_prefill_masked_64, HOPPER, F16, DENSE, 64, true, 550)
+ROW(wgmma_sdpa_prefill_masked_128, HOPPER, F16, DENSE, 128, true, 720)
+ROW(wgmma_sdpa_prefill_general_64, HOPPER, F16, UNCODED, 64, false, 760)
+ROW(wgmma_sdpa_prefill_general_128, HOPPER, F16, UNCODED, 128, false, 1030)

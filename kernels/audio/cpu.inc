@@ -1,0 +1,3 @@
+// ROW(name, chips)
+ROW(cpu_fft, CPU)
+ROW(cpu_mel, CPU)

@@ -1,0 +1,6 @@
+// ROW(name, chips)
+ROW(cpu_tally, CPU)
+ROW(cpu_list_positions, CPU)
+ROW(cpu_merge_slices, CPU)
+ROW(cpu_mark_changes, CPU)
+ROW(cpu_nms, CPU)

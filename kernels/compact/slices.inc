@@ -1,0 +1,7 @@
+// ROW(name, chips, function of an item, threads that share it)
+ROW(merge_slices_by_thread, GPU, merge_slices_item, 1)
+ROW(merge_slices_by_wave, GPU, merge_slices_item, WAVE_SIZE)
+ROW(merge_slices_by_block, GPU, merge_slices_item, BROLLY_SIMPLE_THREADS)
+ROW(mark_changes_by_thread, GPU, mark_changes_item, 1)
+ROW(mark_changes_by_wave, GPU, mark_changes_item, WAVE_SIZE)
+ROW(mark_changes_by_block, GPU, mark_changes_item, BROLLY_SIMPLE_THREADS)

@@ -1,0 +1,5 @@
+// ROW(name, chips, bits of a lane, lanes, blocks that fit on a processor, takes float64 and uint64)
+ROW(map_32x4, GPU, 32, 4, 4, false)
+ROW(map_32x16, GPU, 32, 16, 3, false)
+ROW(map_64x4, GPU, 64, 4, 4, false)
+ROW(map_wide_64x4, GPU, 64, 4, 2, true)

@@ -1,0 +1,6 @@
+// ROW(name, chips)
+ROW(cpu_expert_route, CPU)
+ROW(cpu_expert_sort, CPU)
+ROW(cpu_expert_gather, CPU)
+ROW(cpu_expert_combine, CPU)
+SIMD_ROWS(cpu_grouped_gemm)

@@ -1,0 +1,7 @@
+// ROW(name, chips, type, bits, whether they are FP4, resident blocks)
+ROW(mma_expert_gemv_q4, NVIDIA, F16, 4, false, 2)
+ROW(mma_expert_gemv_fp4, NVIDIA, F16, 4, true, 2)
+ROW(mma_expert_gemv_q8, NVIDIA, F16, 8, false, 1)
+ROW(mma_expert_gemv_bf16_q4, AMPERE, BF16, 4, false, 2)
+ROW(mma_expert_gemv_bf16_fp4, AMPERE, BF16, 4, true, 2)
+ROW(mma_expert_gemv_bf16_q8, AMPERE, BF16, 8, false, 1)

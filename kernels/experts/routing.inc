@@ -1,0 +1,5 @@
+// ROW(name, chips)
+ROW(expert_route, GPU)
+ROW(expert_sort, GPU)
+ROW(expert_gather, GPU)
+ROW(expert_combine, GPU)

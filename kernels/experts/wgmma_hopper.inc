@@ -1,0 +1,5 @@
+// ROW(name, chips, type, loader, tile m and n, multiply-adds a cycle)
+ROW(wgmma_grouped_gemm_q4_128x256, HOPPER, F16, PACKED_Q4, 128, 256, 2600)
+ROW(wgmma_grouped_gemm_fp4_128x256, HOPPER, F16, PACKED_FP4, 128, 256, 2400)
+ROW(wgmma_grouped_gemm_bf16_q4_128x256, HOPPER, BF16, PACKED_Q4, 128, 256, 2600)
+ROW(wgmma_grouped_gemm_bf16_fp4_128x256, HOPPER, BF16, PACKED_FP4, 128, 256, 2400)

@@ -1,0 +1,4 @@
+// GEMM of strided fp16 matrices with mma.sync.
+#include "kernels/gemm/multistage.h"
+
+#include "kernels/gemm/multistage_nvidia.inc"

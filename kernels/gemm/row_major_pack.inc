@@ -1,0 +1,2 @@
+// ROW(name, chips)
+ROW(pack_rows, GPU)

@@ -1,0 +1,2 @@
+// ROW(name, chips, arguments, function)
+ROW(transcode, GPU, brolly_transcode_t, transcode_item)

@@ -1,0 +1,4 @@
+// GEMM of strided matrices with wgmma.
+#include "kernels/gemm/wgmma.h"
+
+#include "kernels/gemm/wgmma_hopper.inc"

@@ -1,0 +1,6 @@
+// ROW(name, chips, type, loader, tile m, n and depth, multiply-adds a cycle)
+ROW(wgmma_gemm_q4_128x256, HOPPER, F16, PACKED_Q4, 128, 256, 128, 2600)
+ROW(wgmma_gemm_q4_64x256, HOPPER, F16, PACKED_Q4, 64, 256, 128, 1700)
+ROW(wgmma_gemm_q4_32x256, HOPPER, F16, PACKED_Q4, 32, 256, 128, 1100)
+ROW(wgmma_gemm_q8_128x256, HOPPER, F16, PACKED_Q8, 128, 256, 128, 2300)
+ROW(wgmma_gemm_q8_32x256, HOPPER, F16, PACKED_Q8, 32, 256, 128, 1200)

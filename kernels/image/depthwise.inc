@@ -1,0 +1,7 @@
+// ROW(name, chips, type, takes the maximum, resident blocks)
+ROW(depthwise_2d_f16, GPU, F16, false, 3)
+ROW(depthwise_2d_bf16, GPU, BF16, false, 2)
+ROW(depthwise_2d_f32, GPU, F32, false, 1)
+ROW(max_pool_2d_f16, GPU, F16, true, 3)
+ROW(max_pool_2d_bf16, GPU, BF16, true, 2)
+ROW(max_pool_2d_f32, GPU, F32, true, 1)

@@ -1,0 +1,7 @@
+// ROW(name, chips, arguments, function of an item, threads that share it)
+ROW(roi_align_by_thread, GPU, brolly_roi_align_t, roi_align_item, 1)
+ROW(roi_align_by_wave, GPU, brolly_roi_align_t, roi_align_item, WAVE_SIZE)
+ROW(roi_align_by_block, GPU, brolly_roi_align_t, roi_align_item, BROLLY_SIMPLE_THREADS)
+ROW(pool_indices_by_thread, GPU, brolly_pool_indices_t, pool_indices_item, 1)
+ROW(pool_indices_by_wave, GPU, brolly_pool_indices_t, pool_indices_item, WAVE_SIZE)
+ROW(pool_indices_by_block, GPU, brolly_pool_indices_t, pool_indices_item, BROLLY_SIMPLE_THREADS)

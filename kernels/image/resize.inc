@@ -1,0 +1,5 @@
+// ROW(name, chips, taps along each axis; 0 is any number)
+ROW(resize, GPU, 0)
+ROW(resize_nearest, GPU, 1)
+ROW(resize_linear, GPU, 2)
+ROW(resize_cubic, GPU, 4)

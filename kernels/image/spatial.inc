@@ -1,0 +1,6 @@
+// ROW(name, chips)
+ROW(depthwise, GPU)
+ROW(col2im, GPU)
+ROW(im2col, GPU)
+ROW(pack_filter, GPU)
+ROW(resize_parts, GPU)

@@ -1,0 +1,5 @@
+// ROW(name, chips, loader, tile m and n, stages, resident blocks, multiply-adds a cycle)
+ROW(amd_gemm_i8_128x128, AMD_MATRIX, STRIDED, 128, 128, 2, 2, 1024)
+ROW(amd_gemm_i8_64x64, AMD_MATRIX, STRIDED, 64, 64, 2, 2, 640)
+ROW(amd_gemm_i8_im2col_128x128, AMD_MATRIX, IM2COL, 128, 128, 2, 2, 1024)
+ROW(amd_gemm_i8_im2col_64x64, AMD_MATRIX, IM2COL, 64, 64, 2, 2, 640)

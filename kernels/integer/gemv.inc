@@ -1,0 +1,2 @@
+// ROW(name, chips)
+ROW(integer_gemv, GPU)

@@ -1,0 +1,6 @@
+// ROW(name, chips, arguments, item)
+ROW(pack_codes, GPU, brolly_pack_codes_t, pack_codes_item)
+ROW(sum_codes, GPU, brolly_pack_codes_t, sum_codes_item)
+ROW(unfold_codes, GPU, brolly_unfold_codes_t, unfold_codes_item)
+ROW(integer_depthwise, GPU, brolly_integer_depthwise_t, integer_depthwise_item)
+ROW(integer_finish, GPU, brolly_integer_finish_t, integer_finish_item)

@@ -1,0 +1,2 @@
+// ROW(name, chips)
+ROW(code_range, GPU)

@@ -1,0 +1,5 @@
+// ROW(name, chips, bits of an element)
+ROW(transpose_8, GPU, 8)
+ROW(transpose_16, GPU, 16)
+ROW(transpose_32, GPU, 32)
+ROW(transpose_64, GPU, 64)

@@ -1,0 +1,2 @@
+// ROW(name, chips)
+SIMD_ROWS(cpu_recurrence)

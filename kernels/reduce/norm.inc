@@ -1,0 +1,20 @@
+// ROW(name, chips, types, access, vector, slots, threads, resident, prefetches, takes a skip); see
+// skeleton.h. Between other kernels a short norm runs from a cold instruction cache, so the first
+// six leave out whatever it would have to jump over.
+ROW(norm_f16_along8_8, GPU, F16, ALONG, 8, 8, 256, 4, true, false)
+ROW(norm_f16_along8_16, GPU, F16, ALONG, 8, 16, 256, 4, true, false)
+ROW(norm_f16_along8_24, GPU, F16, ALONG, 8, 24, 128, 6, true, false)
+ROW(norm_bf16_along8_8, GPU, BF16, ALONG, 8, 8, 256, 4, true, false)
+ROW(norm_bf16_along8_16, GPU, BF16, ALONG, 8, 16, 256, 4, true, false)
+ROW(norm_bf16_along8_24, GPU, BF16, ALONG, 8, 24, 128, 6, true, false)
+ROW(norm_halves_along8_16, GPU, HALVES, ALONG, 8, 16, 256, 3, true, true)
+ROW(norm_halves_along8_24, GPU, HALVES, ALONG, 8, 24, 256, 4, false, true)
+ROW(norm_halves_along8_32, GPU, HALVES, ALONG, 8, 32, 256, 4, false, false)
+ROW(norm_halves_along8_32_wide, GPU, HALVES, ALONG, 8, 32, 512, 2, false, false)
+ROW(norm_along4_8, GPU, FLOATS, ALONG, 4, 8, 256, 3, true, true)
+ROW(norm_along4_16, GPU, FLOATS, ALONG, 4, 16, 256, 2, true, true)
+ROW(norm_along4_24, GPU, FLOATS, ALONG, 4, 24, 256, 1, true, true)
+ROW(norm_along4_32, GPU, FLOATS, ALONG, 4, 32, 256, 2, false, true)
+ROW(norm_along1_16, GPU, FLOATS, ALONG, 1, 16, 256, 3, false, true)
+ROW(norm_across4_32, GPU, FLOATS, ACROSS, 4, 32, 256, 3, false, false)
+ROW(norm_across1_8, GPU, FLOATS, ACROSS, 1, 8, 256, 4, false, false)

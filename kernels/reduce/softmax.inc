@@ -1,0 +1,10 @@
+// ROW(name, chips, types, access, vector, slots, threads, resident); see skeleton.h
+ROW(softmax_along4_8, GPU, FLOATS, ALONG, 4, 8, 256, 4)
+ROW(softmax_along4_32, GPU, FLOATS, ALONG, 4, 32, 256, 4)
+ROW(softmax_along4_32_wide, GPU, FLOATS, ALONG, 4, 32, 512, 2)
+ROW(softmax_across4_32, GPU, FLOATS, ACROSS, 4, 32, 256, 4)
+ROW(softmax_along1_4, GPU, FLOATS, ALONG, 1, 4, 256, 4)
+ROW(softmax_along1_10, GPU, FLOATS, ALONG, 1, 10, 256, 4)
+ROW(softmax_along1_16, GPU, FLOATS, ALONG, 1, 16, 256, 4)
+ROW(softmax_along1_28, GPU, FLOATS, ALONG, 1, 28, 256, 4)
+ROW(softmax_across1_16, GPU, FLOATS, ACROSS, 1, 16, 256, 4)

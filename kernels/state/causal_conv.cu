@@ -1,0 +1,145 @@
+// A causal depthwise convolution. A thread takes one run of one channel, and its neighbours take
+// the next channels. The thread of a sequence's first run alone reads and writes its state.
+#include "kernels/arch/dialect_gpu.h"
+
+#include "kernels/arch/element.h"
+#include "kernels/state/args.h"
+
+// One channel of a tensor.
+struct Line {
+  void* data;
+  int64_t first;
+  int64_t step;
+
+  template <typename T>
+  DEVICE_METHOD T* at(int position) const {
+    return (T*)data + first + position * step;
+  }
+
+  DEVICE_METHOD float load(brolly_type_t type, int position) const {
+    return load_float(data, type, first + position * step);
+  }
+
+  DEVICE_METHOD void store(brolly_type_t type, int position, float value) const {
+    store_float(data, type, first + position * step, value);
+  }
+};
+
+struct Channel {
+  int index;
+  brolly_run_t run;
+  Line x, x_factor, y_factor, y, past, present;
+};
+
+// Returns whether the thread has a channel.
+DEVICE bool find_channel(const brolly_causal_conv_t& a, Channel& c) {
+  int64_t item = (int64_t)block_x() * BROLLY_PORTABLE_THREADS + thread_index();
+  int64_t number = quotient(item, a.channels);
+  if (number >= a.runs) return false;
+  c.index = (int)(item - number * a.channels);
+  c.run = brolly_find_run(&a.sequences, (int)number, a.run_tokens);
+  auto tokens = [&](const brolly_channels_t& tensor) {
+    return Line{tensor.data, brolly_first_token(&a, &tensor, c.run.sequence, c.index),
+                tensor.position_stride};
+  };
+  auto state = [&](const brolly_channels_t& tensor) {
+    return Line{tensor.data, brolly_first_kept(&tensor, c.run.sequence, c.index),
+                tensor.position_stride};
+  };
+  c.x = tokens(a.x);
+  c.x_factor = tokens(a.x_factor);
+  c.y_factor = tokens(a.y_factor);
+  c.y = tokens(a.y);
+  c.past = state(a.past);
+  c.present = state(a.present);
+  return c.run.length >= 0;
+}
+
+DEVICE void convolve(const brolly_causal_conv_t& a, const Channel& c) {
+  // A product is rounded as the state would hold it, so that a prompt and single steps agree.
+  auto input = [&](int position) {
+    if (position < 0) return c.past.data ? c.past.load(a.type, a.history + position) : 0.0f;
+    float x = c.x.load(a.type, position);
+    return c.x_factor.data ? round_float(a.type, x * c.x_factor.load(a.type, position)) : x;
+  };
+  KEEP_ROLLED for (int token = c.run.start; token < c.run.start + c.run.length; ++token) {
+    float sum = a.bias ? load_float(a.bias, a.type, c.index) : 0;
+    KEEP_ROLLED for (int tap = 0; tap < a.taps; ++tap) {
+      sum += load_float(a.weight, a.type, (int64_t)c.index * a.taps + tap) *
+             input(token - a.history + tap * a.dilation);
+    }
+    if (a.applies_silu) sum = silu(sum);
+    c.y.store(a.type, token, c.y_factor.data ? sum * c.y_factor.load(a.type, token) : sum);
+  }
+  if (c.run.start) return;
+  // In rising order, no place is written before it has been read.
+  KEEP_ROLLED for (int kept = 0; kept < a.history; ++kept) {
+    c.present.store(a.type, kept, input(c.run.sequence.length - a.history + kept));
+  }
+}
+
+// Every load starts before any is used.
+template <typename T>
+DEVICE void convolve_short(const brolly_causal_conv_t& a, const Channel& c) {
+  constexpr int TAPS = BROLLY_SHORT_CONV_TAPS, BACK = TAPS - 1, RUN = BROLLY_CONV_RUN;
+  // A shorter filter lacks the oldest taps.
+  int missing = TAPS - a.taps;
+  // The tokens before the run, those of the run, and the last of the sequence.
+  auto position = [&](int i) {
+    return i < BACK + RUN ? c.run.start + i - BACK : c.run.sequence.length + i - 2 * BACK - RUN;
+  };
+  auto is_needed = [&](int i) {
+    if (i >= BACK + RUN) return i - BACK - RUN >= missing && c.run.start == 0;
+    return i < BACK ? i >= missing : i - BACK < c.run.length;
+  };
+  auto is_past = [&](int i) { return (i < BACK || i >= BACK + RUN) && position(i) < 0; };
+  auto is_read = [&](int i) { return is_needed(i) && (!is_past(i) || c.past.data); };
+  // What is not needed is read from the filter, since a load in a branch is waited for there.
+  const T* filter = (const T*)a.weight + (int64_t)c.index * a.taps;
+  T x[2 * BACK + RUN], weights[TAPS];
+  UNROLL for (int i = 0; i < 2 * BACK + RUN; ++i) {
+    const T* past = c.past.data ? c.past.at<T>(a.history + position(i)) : filter;
+    const T* at = is_past(i) ? past : c.x.at<T>(position(i));
+    x[i] = *(is_read(i) ? at : filter);
+  }
+  UNROLL for (int tap = 0; tap < TAPS; ++tap) weights[tap] = filter[max(tap - missing, 0)];
+  T bias = *(a.bias ? (const T*)a.bias + c.index : filter);
+  float x_factors[2 * BACK + RUN], y_factors[RUN];
+  auto has_x_factor = [&](int i) { return c.x_factor.data && is_needed(i) && !is_past(i); };
+  auto has_y_factor = [&](int i) { return c.y_factor.data && i < c.run.length; };
+  UNROLL for (float& factor : x_factors) factor = 1;
+  UNROLL for (float& factor : y_factors) factor = 1;
+  if (c.x_factor.data || c.y_factor.data) {
+    UNROLL for (int i = 0; i < 2 * BACK + RUN; ++i) {
+      x_factors[i] = (float)*(has_x_factor(i) ? c.x_factor.at<T>(position(i)) : filter);
+    }
+    UNROLL for (int i = 0; i < RUN; ++i) {
+      y_factors[i] = (float)*(has_y_factor(i) ? c.y_factor.at<T>(c.run.start + i) : filter);
+    }
+    auto keep_if = [](bool exists, float factor) { return exists ? factor : 1; };
+    UNROLL for (int i = 0; i < 2 * BACK + RUN; ++i) x_factors[i] =
+        keep_if(has_x_factor(i), settle(x_factors[i]));
+    UNROLL for (int i = 0; i < RUN; ++i) y_factors[i] =
+        keep_if(has_y_factor(i), settle(y_factors[i]));
+  }
+  auto input = [&](int i) { return (T)(is_read(i) ? (float)x[i] * x_factors[i] : 0); };
+  UNROLL for (int i = 0; i < BACK; ++i) {
+    if (is_needed(BACK + RUN + i)) *c.present.at<T>(i - missing) = input(BACK + RUN + i);
+  }
+  UNROLL for (int i = 0; i < RUN; ++i) {
+    if (i >= c.run.length) return;
+    float sum = a.bias ? (float)bias : 0;
+    UNROLL for (int tap = 0; tap < TAPS; ++tap) {
+      sum = tap >= missing ? sum + (float)weights[tap] * (float)input(i + tap) : sum;
+    }
+    *c.y.at<T>(c.run.start + i) = (T)((a.applies_silu ? silu(sum) : sum) * y_factors[i]);
+  }
+}
+
+#define INSTANCE(name, function)                                           \
+  KERNEL(name, BROLLY_PORTABLE_THREADS, 2, const brolly_causal_conv_t a) { \
+    begin_kernel();                                                        \
+    Channel channel;                                                       \
+    if (find_channel(a, channel)) function(a, channel);                    \
+  }
+#include "kernels/state/causal_conv.inc"
