@@ -123,13 +123,13 @@ struct RowPattern {
 };
 
 // A lane's outputs from SUMS adjacent sums in each of ROWS rows. Loading is apart from storing, so
-// that a kernel can start the loads early.
-template <typename T, bool GATED, int SUMS, int ROWS, typename Pattern>
+// that a kernel can start the loads early. At most UNROLLED sums have code of their own.
+template <typename T, bool GATED, int SUMS, int ROWS, typename Pattern, int UNROLLED = 32>
 struct Outputs {
   static constexpr int WIDTH = GATED ? SUMS / 2 : SUMS;
   // Many rows go through one copy of the code, a chunk at a time.
-  static constexpr int CHUNK_SUMS = ROWS * SUMS > 64 && sizeof(T) == 2 ? 32 : 16;
-  static constexpr int CHUNK = ROWS * SUMS <= 32 ? ROWS : CHUNK_SUMS / SUMS;
+  static constexpr int CHUNK_SUMS = ROWS * SUMS > 64 && sizeof(T) == 2 ? UNROLLED : UNROLLED / 2;
+  static constexpr int CHUNK = ROWS * SUMS <= UNROLLED ? ROWS : CHUNK_SUMS / SUMS;
   static_assert(ROWS % CHUNK == 0);
   // Whether there are registers for two chunks of residuals.
   static constexpr bool LOADS_AHEAD = ROWS * SUMS <= 64;

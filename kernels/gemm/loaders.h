@@ -74,8 +74,11 @@ struct Im2colLoader {
   template <typename Take>
   DEVICE_METHOD void step(Take take) {
     brolly_tap_t tap = brolly_find_tap(&image, piece);
+    // Counted in bytes, each address is one multiply-add.
+    const char* channels = (const char*)(group + tap.channel);
+    uint32_t pixel_bytes = (uint32_t)image.pixel_stride * (uint32_t)sizeof(T);
     UNROLL for (int i = 0; i < LOADS; ++i) {
-      take(i, group + brolly_tap_offset(&image, corners[i], tap),
+      take(i, (const T*)(channels + (uint64_t)(corners[i].index + tap.offset.index) * pixel_bytes),
            brolly_tap_is_inside(&image, corners[i], tap));
     }
     piece += DEPTH / PIECE;

@@ -7,7 +7,7 @@
 
 // Step s is multiplied while step s + 1 moves from registers to the other of two stages, and step
 // s + 2 is loaded. The operands are as in staged.h.
-template <typename Mma, int M, int N, typename A, typename B, typename Sums>
+template <brolly_loader_t LOADER, typename Mma, int M, int N, typename A, typename B, typename Sums>
 DEVICE void overlap_steps(A& a, B& b, Sums& sums, int steps) {
   using Tile = typename Mma::Operand;
   auto a_tile = [](int step) INLINED {
@@ -17,6 +17,8 @@ DEVICE void overlap_steps(A& a, B& b, Sums& sums, int steps) {
   auto advance = [&](int step) INLINED {
     a.put(a_tile(step));
     a.load(step + 1 < steps);
+    // An image's addresses take long to work out, and the compiler would put off its loads.
+    if (LOADER == BROLLY_LOADER_IM2COL) end_region();
     b.put(b_tile(step));
     b.load(step + 1 < steps);
   };
@@ -41,7 +43,7 @@ DEVICE void overlapped_gemm(const Problem& g) {
   StagedOperand<T, LOADER, OPERAND_B, Mma, N> b(g, job, N <= BROLLY_MOST_TRANSPOSED_LINES);
   StagedSums<Mma, M, N> sums = {};
   specialise(LOADER == BROLLY_LOADER_QUANTISED && g.rows.bits == 4,
-             [&]() INLINED { overlap_steps<Mma, M, N>(a, b, sums, job.steps); });
+             [&]() INLINED { overlap_steps<LOADER, Mma, M, N>(a, b, sums, job.steps); });
   if (g.schedule.counters && !sums.join(g.schedule, job)) return;
   sums.template store<T, LOADER>(g, job);
 }

@@ -146,6 +146,9 @@ DEVICE void multiply_jobs(const Problem& g, int wave, ring_t ring) {
   // Only a weight is gated, and none is transposed.
   constexpr bool MAY_GATE = !A::IS_TRANSPOSED && !B::IS_TRANSPOSED;
   for (int index = block_x(); index < g.schedule.jobs; index += g.schedule.blocks) {
+    // Addresses that were kept from job to job would spill in the epilogue, and be read back in
+    // every step.
+    if (Tiles::LOADER == BROLLY_LOADER_IM2COL) wave = uniform_wave_index();
     Job job = find_wgmma_job<Tiles>(g, index);
     typename Tiles::Sums sums = {};
     multiply_stages<Tiles, A, B>(g, job, wave, ring, sums);
@@ -159,8 +162,9 @@ DEVICE void multiply_jobs(const Problem& g, int wave, ring_t ring) {
 template <typename Tiles, typename Problem>
 DEVICE void wgmma_gemm(const Problem& g) {
   static_assert(Tiles::SLICE_WAVES == MULTIPLYING_WAVES && Tiles::BANDS >= 4);
-  // im2col keeps the corner of every row that a thread copies.
-  constexpr int FILLING_REGISTERS = Tiles::LOADER == BROLLY_LOADER_IM2COL ? 56 : 40;
+  // im2col keeps the corner of every row that a thread copies, and a narrow tile has room to spare.
+  constexpr int FILLING_REGISTERS =
+      Tiles::LOADER == BROLLY_LOADER_IM2COL ? (Tiles::N > 128 ? 56 : 72) : 40;
   allow_next_kernel();
   ring_t ring = create_ring(b_stage<Tiles>(g, g.schedule.stages), g.schedule.stages,
                             FILLING_THREADS + (Tiles::IS_PACKED ? Tiles::N / 16 : 0));

@@ -43,9 +43,8 @@ BROLLY_INLINE int32_t brolly_filter_run(const brolly_filter_t* filter) {
 }
 
 // Otherwise part of the im2col matrix is first written out; see brolly_im2col_copy_t.
-BROLLY_INLINE bool brolly_filter_reads_in_place(const brolly_filter_t* filter, int rank) {
-  return brolly_filter_is_depthwise(filter) ||
-         (filter->inputs % BROLLY_PIECE == 0 && rank < BROLLY_STENCIL_AXES);
+BROLLY_INLINE bool brolly_filter_reads_in_place(const brolly_filter_t* filter) {
+  return brolly_filter_is_depthwise(filter) || filter->inputs % BROLLY_PIECE == 0;
 }
 
 // Depthwise convolution in two dimensions, where every piece of channels is whole and aligned.

@@ -26,7 +26,7 @@ DEVICE void depthwise_2d(const brolly_depthwise_2d_t& d) {
       UNROLL for (int i = 0; i < ROWS * SIDE; ++i) {
         int row = first_row + i / SIDE;
         int column = first_column + i % SIDE;
-        brolly_tap_t tap = brolly_place_tap(&a, row, column, channel);
+        brolly_tap_t tap = brolly_place_tap(&a, 0, row, column, channel);
         values[i] = neutral;
         if (column >= a.columns.size || !brolly_tap_is_inside(&a, corner, tap)) continue;
         values[i] = load_aligned((const T*)d.x + brolly_tap_offset(&a, corner, tap));

@@ -250,7 +250,7 @@ static void skip_identities(brolly_graph_t* graph, brolly_node_t* node) {
 static void fold_into_im2col(brolly_graph_t* graph, brolly_node_t* conv) {
   brolly_conv_params_t* params = &conv->params.conv;
   const brolly_node_t* transpose = brolly_producer(conv->inputs[0], BROLLY_OP_TRANSPOSE);
-  if (!transpose || brolly_filter_reads_in_place(&params->filter, params->stencil.rank)) return;
+  if (!transpose || brolly_filter_reads_in_place(&params->filter)) return;
   const brolly_transpose_params_t* actual = &transpose->params.transpose;
   brolly_transpose_params_t wanted =
       brolly_move_channels(NULL, params->stencil.rank + 2, true).params.transpose;

@@ -3,6 +3,7 @@
 
 #include "src/prims/core/primitive.h"
 #include "src/prims/gemm/gemm.h"
+#include "src/prims/gemm/steps.h"
 #include "tests/kernels/epilogue.h"
 #include "tests/kernels/names.h"
 #include "tests/kernels/primitive_cases.h"
@@ -210,7 +211,24 @@ static void add_gemm_rows(const walk_t* walk) {
         (steering_t){kernel, 1});
     add(walk, (conv_case_t){row->type, 2, 5, 2, 200, 17, 3, 2, BROLLY_ACTIVATION_GELU, true},
         (steering_t){kernel, 12});
+    add(walk, (conv_case_t){row->type, 3, 4, 1, 8, 17, 3, 1}, (steering_t){kernel, 1});
   }
+}
+
+static void add_direct_rows(const walk_t* walk, brolly_type_t type) {
+  const char* depthwise = kernel_name(BROLLY_TYPED_KERNEL(type, strips_depthwise));
+  const char* grouped = kernel_name(BROLLY_TYPED_KERNEL(type, strips_grouped));
+  add(walk, (conv_case_t){type, 2, 7, 24, 1, 1, 5, 1, BROLLY_ACTIVATION_GELU},
+      (steering_t){kernel_name(BROLLY_KERNEL_depthwise)});
+  add(walk, (conv_case_t){type, 2, 11, 12, 1, 1, 9, 1, BROLLY_ACTIVATION_SILU},
+      (steering_t){depthwise});
+  add(walk, (conv_case_t){type, 2, 5, 128, 1, 1, 3, 1, BROLLY_ACTIVATION_CLAMP, true},
+      (steering_t){depthwise});
+  add(walk, (conv_case_t){type, 1, 33, 20, 1, 1, 15, 1}, (steering_t){depthwise});
+  add(walk, (conv_case_t){type, 2, 9, 16, 4, 4, 3, 1, BROLLY_ACTIVATION_CLAMP},
+      (steering_t){grouped});
+  add(walk, (conv_case_t){type, 2, 6, 3, 12, 8, 5, 1, BROLLY_ACTIVATION_GELU, true},
+      (steering_t){grouped});
 }
 
 void conv_visit_cases(bool large, primitive_visitor_t visit, void* context) {
@@ -218,19 +236,23 @@ void conv_visit_cases(bool large, primitive_visitor_t visit, void* context) {
       {0, 2, 11, 1, 3, 20, 5, 2, BROLLY_ACTIVATION_LEAKY},  // through an im2col copy
       {0, 3, 4, 2, 8, 5, 3, 1, BROLLY_ACTIVATION_GELU_TANH, true},
       {0, 1, 70, 3, 16, 40, 1, 1, BROLLY_ACTIVATION_SILU},
-      {0, 2, 7, 24, 1, 1, 5, 1, BROLLY_ACTIVATION_GELU},  // depthwise
-      {0, 2, 7, 5, 1, 1, 3, 2, BROLLY_ACTIVATION_GELU, true},
+      {0, 3, 3, 1, 3, 5, 3, 2, BROLLY_ACTIVATION_GELU},
+      {0, 2, 7, 5, 1, 1, 3, 2, BROLLY_ACTIVATION_GELU, true},  // depthwise
       {0, 2, 5, 2, 0, 9, 3, 2},
       {0, 2, 7, 16, 0, 0, 3, 2},
       // For --large.
       {0, 2, 56, 1, 256, 256, 3, 1, BROLLY_ACTIVATION_CLAMP},
       {0, 2, 7, 1, 512, 512, 3, 1, BROLLY_ACTIVATION_CLAMP},
       {0, 2, 224, 1, 3, 64, 7, 2},
+      {0, 2, 56, 96, 1, 1, 7, 1},
+      {0, 2, 56, 32, 4, 4, 3, 1},
+      {0, 3, 24, 1, 32, 32, 3, 1},
   };
   walk_t walk = {visit, context};
   add_gemm_rows(&walk);
   static const brolly_type_t types[] = {BROLLY_TYPE_F16, BROLLY_TYPE_F32, BROLLY_TYPE_BF16};
-  for (int i = 0; i < 3 * (large ? 10 : 7); ++i) {
+  for (int i = 0; i < 3; ++i) add_direct_rows(&walk, types[i]);
+  for (int i = 0; i < 3 * (large ? 13 : 7); ++i) {
     conv_case_t test = cases[i / 3];
     test.type = types[i % 3];
     add(&walk, test, (steering_t){0});

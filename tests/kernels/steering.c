@@ -19,7 +19,8 @@ void steer(trial_t* trial, steering_t steering) {
   }
   for (brolly_kernel_id_t kernel = 0; kernel < BROLLY_KERNEL_COUNT; ++kernel) {
     const char* name = kernel_name(kernel);
-    if (strstr(name, "gemv") || strstr(name, "gemm_i8") || strstr(name, "grouped_gemm")) {
+    if (strstr(name, "gemv") || strstr(name, "gemm_i8") || strstr(name, "grouped_gemm") ||
+        strstr(name, "strips_") || kernel == BROLLY_KERNEL_depthwise) {
       trial->target.has[kernel] = false;
     }
   }

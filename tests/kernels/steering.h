@@ -1,4 +1,5 @@
-// Makes the selector take one GEMM or GEMV kernel, so that a small case reaches it.
+// Makes the selector take one kernel for a product or a convolution, so that a small case reaches
+// it.
 #ifndef BROLLY_TESTS_KERNELS_STEERING_H_
 #define BROLLY_TESTS_KERNELS_STEERING_H_
 

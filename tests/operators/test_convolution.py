@@ -45,6 +45,19 @@ CONVOLUTIONS = {
         (6, 8, 3, 2, 3),
         {"pads": [1, 0, 1, 1, 1, 0], "strides": [2, 1, 1]},
     ),
+    "dilated_volume": (
+        (2, 16, 5, 4, 3),
+        (10, 8, 3, 3, 2),
+        {"group": 2, "pads": [4, 0, 0, 1, 4, 1], "dilations": [2, 2, 1], "strides": [1, 2, 1]},
+    ),
+    "volume_of_one_plane": ((2, 8, 1, 8, 3), (4, 8, 3, 1, 3), {"pads": [1, 0, 1, 1, 0, 1]}),
+    "volume_of_one_row": ((2, 8, 6, 1, 3), (4, 8, 3, 1, 1), {"pads": [1, 0, 0, 1, 0, 0]}),
+    # Its padded planes and rows are too many to number in one word.
+    "sparse_volume": (
+        (1, 8, 2, 3, 2),
+        (4, 8, 3, 3, 1),
+        {"pads": [30000, 30000, 0] * 2, "dilations": [30000, 30000, 1]},
+    ),
     "depthwise_volume": ((1, 4, 4, 5, 4), (4, 1, 2, 3, 2), {"group": 4}),
     "only_padding": ((1, 8, 1, 1), (8, 8, 1, 1), {"pads": [2, 2, 2, 2]}),
     # These choose each tile in turn, and split the depth.

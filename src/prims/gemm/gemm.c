@@ -191,8 +191,8 @@ static bool splits_ahead(const row_t* row) {
 static brolly_gemm_t with_strided_a(const brolly_gemm_t* g) {
   if (g->loader != BROLLY_LOADER_IM2COL) return *g;
   const brolly_im2col_t* image = &g->image;
-  int64_t images = g->m / image->rows.output / image->columns.output;
-  int64_t pixels = images * image->rows.input * image->columns.input;
+  int64_t images = g->m / image->planes.output / image->rows.output / image->columns.output;
+  int64_t pixels = images * image->planes.input * image->rows.input * image->columns.input;
   return (brolly_gemm_t){.a = {g->a.data, image->pixel_stride},
                          .m = (int32_t)brolly_min(pixels, BROLLY_MAX_GEMM_EXTENT),
                          .k = g->batches.count * image->input_pieces.value * BROLLY_PIECE,

@@ -19,6 +19,10 @@ static double launch_cycles(const brolly_target_t* target) {
   return BROLLY_LAUNCH_CYCLES * (overlaps ? 0.8 : 1.25);
 }
 
+double brolly_copy_cycles(const brolly_target_t* target, double bytes) {
+  return launch_cycles(target) + 2 * bytes / (BROLLY_MEMORY_RATE * target->processors);
+}
+
 brolly_gemm_t brolly_gemm_of(const brolly_product_t* product) {
   return (brolly_gemm_t){.a = {product->x, product->format.k},
                          .b = {product->packed, .is_weight = true},
@@ -74,7 +78,7 @@ static brolly_batches_t own_batches(const brolly_batches_t* all, int operand) {
 double brolly_repack_cycles(const brolly_target_t* target, const brolly_gemm_t* gemm, int operand) {
   double bytes = (double)own_batches(&gemm->batches, operand).count * count_lines(gemm, operand) *
                  gemm->k * brolly_type_size(gemm->epilogue.type);
-  return launch_cycles(target) + 2 * bytes / (BROLLY_MEMORY_RATE * target->processors);
+  return brolly_copy_cycles(target, bytes);
 }
 
 brolly_status_t brolly_emit_repack(brolly_emitter_t* emitter, brolly_gemm_t* gemm, int operand,

@@ -35,6 +35,9 @@ brolly_status_t brolly_emit_repack(brolly_emitter_t* emitter, brolly_gemm_t* gem
                                    brolly_repacking_t repacking);
 double brolly_repack_cycles(const brolly_target_t* target, const brolly_gemm_t* gemm, int operand);
 
+// Of a launch that writes so many bytes, and of reading them again.
+double brolly_copy_cycles(const brolly_target_t* target, double bytes);
+
 // The next number of splits worth pricing, for `blocks` blocks of `steps` steps each, or 0. No
 // split is then empty. Splitting is for filling the device, which also bounds the partial sums.
 int32_t brolly_next_splits(const brolly_target_t* target, int64_t blocks, int64_t steps,

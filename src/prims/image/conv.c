@@ -4,9 +4,11 @@
 #include "src/prims/core/layout.h"
 #include "src/prims/core/vector_cpu.h"
 #include "src/prims/gemm/gemm.h"
+#include "src/prims/gemm/steps.h"
 #include "src/prims/image/depthwise.h"
 #include "src/prims/image/filter.h"
 #include "src/prims/image/stencil.h"
+#include "src/prims/image/strips.h"
 
 // A convolution whose shapes have been checked.
 typedef struct problem_t {
@@ -56,20 +58,25 @@ static brolly_status_t emit_depthwise(brolly_emitter_t* emitter, brolly_depthwis
   return brolly_emit_items(emitter, kernel, &depthwise, sizeof(depthwise));
 }
 
-// Points the GEMM at a copy of the input in which only the middle axis of the stencil is left.
-static brolly_status_t emit_im2col(brolly_emitter_t* emitter, const problem_t* p,
-                                   brolly_gemm_t* gemm) {
-  brolly_im2col_t* conv = &gemm->image;
+// Of the input's unfolded copy, in which only the middle axis of the stencil is left. Negative if
+// they cannot be counted.
+static int64_t count_unfolded_pieces(const problem_t* p) {
   const brolly_filter_t* filter = &p->params->filter;
   const brolly_stencil_axis_t* axes = p->stencil.axes;
-  int32_t pieces = brolly_filter_run(filter) / BROLLY_PIECE;
-  brolly_shape_t copied = {
-      6, {p->image.dims[0], axes[0].output, axes[1].input, axes[2].output, filter->groups, pieces}};
-  int64_t items = brolly_shape_count(&copied);
-  int64_t stride = (int64_t)filter->groups * pieces * BROLLY_PIECE;
-  if (items < 0 || items > INT32_MAX || stride > INT32_MAX || p->pixel_stride > INT32_MAX) {
+  brolly_shape_t copied = {6,
+                           {p->image.dims[0], axes[0].output, axes[1].input, axes[2].output,
+                            filter->groups, brolly_filter_run(filter) / BROLLY_PIECE}};
+  return brolly_shape_count(&copied);
+}
+
+// Points the GEMM at that copy.
+static brolly_status_t emit_im2col(brolly_emitter_t* emitter, const problem_t* p,
+                                   brolly_gemm_t* gemm) {
+  const brolly_filter_t* filter = &p->params->filter;
+  const brolly_stencil_axis_t* axes = p->stencil.axes;
+  int64_t items = count_unfolded_pieces(p);
+  if (items < 0 || items > INT32_MAX || p->pixel_stride > INT32_MAX)
     return brolly_images_too_large();
-  }
   int64_t pixels = brolly_shape_span(&p->image, 1, p->image.rank - 1);
   bool is_planar = p->params->reads_channels_first;
   brolly_im2col_copy_t im2col = {
@@ -78,27 +85,24 @@ static brolly_status_t emit_im2col(brolly_emitter_t* emitter, const problem_t* p
       .pixel_stride = is_planar ? 1 : (uint32_t)p->pixel_stride,
       .channel_stride = is_planar ? (uint32_t)pixels : 1,
       .stencil = p->stencil,
-      .pieces = brolly_divisor(pieces),
+      .pieces = gemm->image.input_pieces,
       .groups = gemm->batches.dims[0],
-      .dims = {brolly_divisor(axes[0].output), brolly_divisor(axes[1].input), conv->output_columns},
+      .dims = {brolly_divisor(axes[0].output), brolly_divisor(axes[1].input),
+               brolly_divisor(axes[2].output)},
       .channels = brolly_divisor(filter->inputs),
-      .last_size = conv->row_taps,
+      .last_size = brolly_divisor(axes[2].size),
       .type = filter->type};
   BROLLY_TRY(brolly_emitter_scratch(emitter, items * BROLLY_PIECE,
                                     (size_t)brolly_type_size(filter->type), &im2col.y));
   gemm->a.data = im2col.y;
-  conv->columns = (brolly_stencil_axis_t){axes[2].output, axes[2].output, 1, 1, 1};
-  conv->input_pieces = im2col.pieces;
-  conv->row_taps = brolly_divisor(1);
-  conv->pixel_stride = (int32_t)stride;
   brolly_item_kernel_t kernel = {BROLLY_KERNEL_cpu_im2col, BROLLY_KERNEL_im2col, .items = items,
                                  .elements = BROLLY_PIECE};
   return brolly_emit_items(emitter, kernel, &im2col, sizeof(im2col));
 }
 
 static bool reads_in_place(const brolly_emitter_t* emitter, const problem_t* p) {
-  return brolly_filter_reads_in_place(&p->params->filter, p->params->stencil.rank) &&
-         p->pixel_stride <= INT32_MAX &&
+  return brolly_filter_reads_in_place(&p->params->filter) && brolly_im2col_spans(&p->stencil) &&
+         p->pixel_stride < BROLLY_MAX_GEMM_EXTENT &&
          (brolly_emits_for_cpu(emitter) || brolly_pieces_are_aligned(p->x, p->pixel_stride));
 }
 
@@ -112,35 +116,67 @@ static brolly_status_t emit_gemm_for_cpu(brolly_emitter_t* emitter, brolly_gemm_
                      grid, gemm, sizeof(*gemm));
 }
 
+static brolly_status_t emit_depthwise_pixels(brolly_emitter_t* emitter, const problem_t* p,
+                                             brolly_epilogue_t epilogue) {
+  if (brolly_suits_depthwise_2d(emitter, &p->stencil, p->x, p->pixel_stride, &p->result)) {
+    brolly_im2col_t image =
+        brolly_describe_im2col(&p->stencil, &p->result, p->stencil.channels, p->pixel_stride);
+    return brolly_emit_depthwise_2d(
+        emitter, &(brolly_depthwise_2d_t){epilogue, p->x->data, p->filter, image});
+  }
+  brolly_depthwise_t depthwise = {{0},       epilogue,        p->x->data,
+                                  p->filter, p->pixel_stride, p->stencil};
+  return emit_depthwise(emitter, depthwise, brolly_shape_count(&p->result));
+}
+
+static brolly_gemm_t pose_gemm(const brolly_target_t* target, const problem_t* p,
+                               brolly_epilogue_t epilogue, bool is_in_place) {
+  const brolly_filter_t* filter = &p->params->filter;
+  brolly_pack_filter_t layout = brolly_filter_layout(target, filter);
+  brolly_im2col_t image =
+      is_in_place ? brolly_describe_im2col(&p->stencil, &p->result, filter->inputs, p->pixel_stride)
+                  : brolly_describe_unfolded(&p->stencil, &p->result, filter->groups,
+                                             layout.run / BROLLY_PIECE);
+  return (brolly_gemm_t){.a = {p->x->data},
+                         .b = {p->filter, layout.depth, .is_weight = p->filter_is_constant},
+                         .m = image.pixels,
+                         .n = filter->outputs,
+                         .k = layout.depth,
+                         .loader = BROLLY_LOADER_IM2COL,
+                         .epilogue = epilogue,
+                         .batches = {.count = filter->groups,
+                                     .rank = 1,
+                                     .dims = {brolly_divisor(filter->groups)},
+                                     .strides[1] = {(int64_t)filter->outputs * layout.depth}},
+                         .image = image};
+}
+
 static brolly_status_t emit_sums(brolly_emitter_t* emitter, const problem_t* p,
                                  brolly_epilogue_t epilogue) {
   const brolly_filter_t* filter = &p->params->filter;
-  bool is_depthwise = brolly_filter_is_depthwise(filter);
-  brolly_im2col_t image = brolly_describe_im2col(
-      &p->stencil, &p->result, is_depthwise ? filter->groups : filter->inputs, p->pixel_stride);
-  if (is_depthwise) {
-    if (brolly_suits_depthwise_2d(emitter, &p->stencil, p->x, p->pixel_stride, &p->result)) {
-      return brolly_emit_depthwise_2d(
-          emitter, &(brolly_depthwise_2d_t){epilogue, p->x->data, p->filter, image});
+  brolly_selector_t selector = {emitter->target};
+  brolly_strips_t strips = {epilogue, p->x->data, p->filter};
+  bool has_strips =
+      !p->params->reads_channels_first &&
+      brolly_offer_strips(&selector, filter, &p->stencil, &p->result, p->pixel_stride, &strips);
+  if (brolly_filter_is_depthwise(filter)) {
+    if (has_strips && !brolly_offer(&selector, BROLLY_KERNEL_depthwise,
+                                    brolly_price_depthwise_pixels(&p->stencil, &p->result))) {
+      return brolly_emit_strips(emitter, selector.kernel, &strips);
     }
-    brolly_depthwise_t depthwise = {{0},       epilogue,        p->x->data,
-                                    p->filter, p->pixel_stride, p->stencil};
-    return emit_depthwise(emitter, depthwise, brolly_shape_count(&p->result));
+    return emit_depthwise_pixels(emitter, p, epilogue);
   }
-  int32_t depth = brolly_filter_layout(emitter->target, filter).depth;
-  brolly_gemm_t gemm = {.a = {p->x->data},
-                        .b = {p->filter, depth, .is_weight = p->filter_is_constant},
-                        .m = image.pixels,
-                        .n = filter->outputs,
-                        .k = depth,
-                        .loader = BROLLY_LOADER_IM2COL,
-                        .epilogue = epilogue,
-                        .batches = {.count = filter->groups,
-                                    .rank = 1,
-                                    .dims = {brolly_divisor(filter->groups)},
-                                    .strides[1] = {(int64_t)filter->outputs * depth}},
-                        .image = image};
-  if (!reads_in_place(emitter, p)) BROLLY_TRY(emit_im2col(emitter, p, &gemm));
+  bool is_in_place = reads_in_place(emitter, p);
+  brolly_gemm_t gemm = pose_gemm(emitter->target, p, epilogue, is_in_place);
+  if (has_strips) {
+    double bytes = (double)count_unfolded_pieces(p) * BROLLY_PIECE * brolly_type_size(filter->type);
+    brolly_gemm_choice_t choice;
+    if (!brolly_offer_gemm(&selector, &gemm,
+                           is_in_place ? 0 : brolly_copy_cycles(emitter->target, bytes), &choice)) {
+      return brolly_emit_strips(emitter, selector.kernel, &strips);
+    }
+  }
+  if (!is_in_place) BROLLY_TRY(emit_im2col(emitter, p, &gemm));
   if (brolly_emits_for_cpu(emitter)) return emit_gemm_for_cpu(emitter, &gemm);
   return brolly_emit_gemm(emitter, &gemm);
 }

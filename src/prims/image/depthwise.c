@@ -4,26 +4,6 @@
 #include "src/base/checked.h"
 #include "src/prims/gemm/steps.h"
 
-#define PIECE_ALIGNMENT 16
-
-bool brolly_pieces_are_aligned(const brolly_tensor_t* x, int64_t pixel_stride) {
-  uintptr_t places = (uintptr_t)x->data | (uintptr_t)(pixel_stride * brolly_type_size(x->type));
-  return places % PIECE_ALIGNMENT == 0;
-}
-
-brolly_im2col_t brolly_describe_im2col(const brolly_stencil_t* stencil,
-                                       const brolly_shape_t* result, int32_t inputs,
-                                       int64_t pixel_stride) {
-  return (brolly_im2col_t){.rows = stencil->axes[1],
-                           .columns = stencil->axes[2],
-                           .output_rows = brolly_divisor(stencil->axes[1].output),
-                           .output_columns = brolly_divisor(stencil->axes[2].output),
-                           .input_pieces = brolly_divisor(inputs / BROLLY_PIECE),
-                           .row_taps = brolly_divisor(stencil->axes[2].size),
-                           .pixel_stride = (int32_t)pixel_stride,
-                           .pixels = (int32_t)brolly_shape_span(result, 0, result->rank - 1)};
-}
-
 bool brolly_suits_depthwise_2d(const brolly_emitter_t* emitter, const brolly_stencil_t* stencil,
                                const brolly_tensor_t* x, int64_t pixel_stride,
                                const brolly_shape_t* result) {

@@ -1,5 +1,5 @@
 // Convolution of a channels-last image of codes. Its padding holds the zero point.
-#include "src/prims/image/depthwise.h"
+#include "src/prims/image/im2col.h"
 #include "src/prims/image/stencil.h"
 #include "src/prims/integer/epilogue.h"
 #include "src/prims/integer/gemm.h"
@@ -53,31 +53,27 @@ static brolly_status_t emit_depthwise(brolly_emitter_t* emitter, const brolly_in
   return brolly_emit_items(emitter, kernel, &depthwise, sizeof(depthwise));
 }
 
-// Where a group's channels are no whole pieces, or the stencil has three axes, the GEMM reads a
-// copy in which only the middle axis of the stencil is left.
+// Where a group's channels are no whole pieces, the GEMM reads a copy in which only the middle axis
+// of the stencil is left.
 static brolly_status_t emit_gemm(brolly_emitter_t* emitter, brolly_integer_gemm_t p,
                                  const brolly_filter_t* filter, const brolly_stencil_t* stencil,
                                  const brolly_shape_t* result) {
   brolly_gemm_t* g = &p.gemm;
-  g->image = brolly_describe_im2col(stencil, result, filter->inputs / 2, stencil->channels / 2);
   g->loader = BROLLY_LOADER_IM2COL;
-  g->m = g->image.pixels;
+  g->m = (int32_t)brolly_shape_span(result, 0, result->rank - 1);
   g->n = filter->outputs;
   g->batches = (brolly_batches_t){.count = filter->groups,
                                   .rank = 1,
                                   .dims = {brolly_divisor(filter->groups)},
                                   .strides[1] = {filter->outputs}};
-  if (result->rank == BROLLY_STENCIL_AXES + 2 ||
-      !brolly_has_code_pieces(emitter, g->a.data, filter->inputs)) {
+  if (brolly_im2col_spans(stencil) && brolly_has_code_pieces(emitter, g->a.data, filter->inputs)) {
+    g->image = brolly_describe_im2col(stencil, result, filter->inputs / 2, stencil->channels / 2);
+  } else {
     brolly_unfold_codes_t unfold = {
         .x = g->a.data, .zero = p.codes.a.zeros.data, .stencil = *stencil};
     BROLLY_TRY(brolly_emit_unfold_codes(emitter, result->dims[0], filter->groups, &unfold));
-    int32_t width = stencil->axes[2].output;
     g->a.data = unfold.y;
-    g->image.columns = (brolly_stencil_axis_t){width, width, 1, 1, 1};
-    g->image.input_pieces = unfold.pieces;
-    g->image.row_taps = brolly_divisor(1);
-    g->image.pixel_stride = filter->groups * unfold.pieces.value * BROLLY_PIECE;
+    g->image = brolly_describe_unfolded(stencil, result, filter->groups, unfold.pieces.value);
   }
   return brolly_emit_integer_gemm(emitter, p);
 }

@@ -1,0 +1,7 @@
+// ROW(name, chips, type, is depthwise, taps of a row that are loaded together, resident blocks)
+ROW(strips_depthwise_f16, GPU, F16, true, 7, 2)
+ROW(strips_depthwise_bf16, GPU, BF16, true, 7, 2)
+ROW(strips_depthwise_f32, GPU, F32, true, 4, 2)
+ROW(strips_grouped_f16, GPU, F16, false, 3, 2)
+ROW(strips_grouped_bf16, GPU, BF16, false, 3, 2)
+ROW(strips_grouped_f32, GPU, F32, false, 3, 1)
