@@ -25,11 +25,12 @@ typedef struct brolly_filter_t {
   int32_t outputs;  // of each group, like the inputs
   int32_t inputs;
   int32_t size[BROLLY_STENCIL_AXES];
-  // If not zero, this is a transposed convolution's filter of so many taps, seen as one of size 1
-  // whose outputs are [taps, channels].
+  // If not zero, this is a transposed convolution's filter, seen as a plain one whose outputs are
+  // [so many taps, channels]. Along each axis the original has size * phases taps, and its tap
+  // (size - 1 - i) * phases + p is this one's tap i for the outputs of phase p.
   int32_t transposed_taps;
+  int32_t phases[BROLLY_STENCIL_AXES];  // whose product that is
   brolly_type_t type;
-  int32_t reserved;
 } brolly_filter_t;
 
 BROLLY_INLINE bool brolly_filter_is_depthwise(const brolly_filter_t* filter) {

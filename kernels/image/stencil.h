@@ -200,9 +200,17 @@ DEVICE void pack_filter_item(const brolly_pack_filter_t* a, int64_t item) {
   bool is_inside = output < filter->outputs && tap0 < filter->size[0] && tap1 < filter->size[1];
   float factor = is_inside && a->factors ? a->factors[group * filter->outputs + output] : 1.0f;
   if (filter->transposed_taps) {
-    int64_t channel = take_digit(&output, filter->outputs / filter->transposed_taps);
-    at = (group * filter->inputs + input) * filter->outputs + channel * filter->transposed_taps +
-         output;
+    int channels = filter->outputs / filter->transposed_taps;
+    int64_t channel = take_digit(&output, channels);
+    const int64_t taps[BROLLY_STENCIL_AXES] = {tap0, tap1, tap2};
+    int64_t step = 1;
+    at = 0;
+    UNROLL for (int axis = BROLLY_STENCIL_AXES - 1; axis >= 0; --axis) {
+      int phases = filter->phases[axis];
+      at += ((filter->size[axis] - 1 - taps[axis]) * phases + take_digit(&output, phases)) * step;
+      step *= (int64_t)filter->size[axis] * phases;
+    }
+    at += ((group * filter->inputs + input) * channels + channel) * step;
   }
   store_float(a->y, a->y_type, item,
               is_inside ? load_float(a->x, filter->type, at) * factor : 0.0f);

@@ -34,8 +34,9 @@ typedef struct brolly_conv_params_t {
 
 typedef struct brolly_col2im_params_t {
   brolly_stencil_params_t stencil;
-  int32_t extra[BROLLY_STENCIL_AXES];  // outputs at the end
-  int32_t sizes[BROLLY_STENCIL_AXES];  // of the output, which then decide the padding; or zeros
+  int32_t extra[BROLLY_STENCIL_AXES];    // outputs at the end
+  int32_t sizes[BROLLY_STENCIL_AXES];    // of the output, which then decide the padding; or zeros
+  int32_t margins[BROLLY_STENCIL_AXES];  // by which the convolution before lengthened the input
   int32_t groups;
   int32_t channels;  // of a group
 } brolly_col2im_params_t;

@@ -8,6 +8,9 @@
 // Of a filter's rows and of its columns, so that kernels can count both in 32 bits.
 #define MAX_FILTER_EXTENT (1 << 24)
 
+// The narrowest tile of a GEMM.
+#define MIN_GATHERED_OUTPUTS 32
+
 enum { X, FILTER, BIAS };
 
 brolly_status_t brolly_read_filter(brolly_lowering_t* lowering, const brolly_value_t* weights,
@@ -37,6 +40,7 @@ brolly_status_t brolly_read_filter(brolly_lowering_t* lowering, const brolly_val
                         .type = weights->type};
   for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
     filter->size[index] = is_transposed ? 1 : stencil->axes[index].size;
+    filter->phases[index] = is_transposed ? stencil->axes[index].size : 0;
   }
   return NULL;
 }
@@ -75,6 +79,50 @@ static brolly_value_t* spread_channels(brolly_lowering_t* lowering, brolly_value
   return RESHAPE(products, CONCAT(batch, LIST(groups * filter->outputs)));
 }
 
+// How many taps of a transposed filter land on each output along the axis, if that is the same for
+// all. With a stride of 1, they count only where the padding crops the pixels that gathering adds.
+static int32_t count_overlaps(const brolly_stencil_params_t* stencil, int index) {
+  const brolly_stencil_axis_t* axis = &stencil->axes[index];
+  if (axis->stride > 1) {
+    return axis->dilation == 1 && axis->size % axis->stride == 0 ? axis->size / axis->stride : 1;
+  }
+  bool is_cropped = stencil->padding != BROLLY_PADDING_GIVEN ||
+                    axis->before + axis->after >= (axis->size - 1) * axis->dilation;
+  return is_cropped ? axis->size : 1;
+}
+
+// Moves the sums of overlapping taps from col2im into the convolution, which then gathers them from
+// neighbouring pixels in fp32. What it writes is no larger than the result, so col2im only
+// shuffles.
+static void gather_overlaps(brolly_conv_params_t* conv, brolly_col2im_params_t* col2im) {
+  brolly_filter_t* filter = &conv->filter;
+  int32_t overlaps[BROLLY_STENCIL_AXES];
+  int32_t all = 1;
+  for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
+    overlaps[index] = count_overlaps(&col2im->stencil, index);
+    all *= overlaps[index];
+  }
+  if (filter->inputs == 1 || filter->outputs / all < MIN_GATHERED_OUTPUTS ||
+      (int64_t)filter->groups * filter->inputs * all > MAX_FILTER_EXTENT) {
+    return;
+  }
+  filter->outputs /= all;
+  filter->transposed_taps /= all;
+  for (int index = 0; index < BROLLY_STENCIL_AXES; ++index) {
+    brolly_stencil_axis_t* axis = &col2im->stencil.axes[index];
+    int32_t margin = (overlaps[index] - 1) * axis->dilation;
+    conv->stencil.axes[index] = (brolly_stencil_axis_t){.size = overlaps[index],
+                                                        .stride = 1,
+                                                        .dilation = axis->dilation,
+                                                        .before = margin,
+                                                        .after = margin};
+    col2im->margins[index] = margin;
+    filter->size[index] = overlaps[index];
+    axis->size /= overlaps[index];
+    filter->phases[index] = axis->size;
+  }
+}
+
 // A product gives every input pixel all its taps, which then are added up where they land. No
 // product is spent on the zeros between the pixels.
 brolly_status_t brolly_lower_conv_transpose(brolly_lowering_t* lowering) {
@@ -85,7 +133,6 @@ brolly_status_t brolly_lower_conv_transpose(brolly_lowering_t* lowering) {
   BROLLY_TRY(brolly_require_alike(lowering, BROLLY_FLOATS));
   BROLLY_TRY(brolly_read_filter(lowering, lowering->inputs[FILTER], true, &params->stencil,
                                 &conv.params.conv.filter));
-  BROLLY_TRY(attach_filter(lowering, &conv));
   int axes = params->stencil.rank;
   int first = BROLLY_STENCIL_AXES - axes;
   BROLLY_TRY(brolly_read_extents(lowering, "output_padding", axes, 0, params->extra + first));
@@ -97,6 +144,8 @@ brolly_status_t brolly_lower_conv_transpose(brolly_lowering_t* lowering) {
     conv.params.conv.stencil.axes[index] =
         (brolly_stencil_axis_t){.size = 1, .stride = 1, .dilation = 1};
   }
+  gather_overlaps(&conv.params.conv, params);
+  BROLLY_TRY(attach_filter(lowering, &conv));
   conv.inputs[BROLLY_CONV_X] = brolly_formula_channels_last(lowering, lowering->inputs[X], axes);
   if (filter->groups > 1 && filter->inputs == 1) {
     col2im.inputs[0] = spread_channels(lowering, conv.inputs[BROLLY_CONV_X], axes, filter);

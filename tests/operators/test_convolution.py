@@ -91,6 +91,18 @@ TRANSPOSED = {
     "sized": ((1, 4, 3, 4), (4, 2, 3, 3), {"strides": [2, 2], "output_shape": [6, 8]}),
     "audio": ((2, 8, 9), (8, 4, 8), {"strides": [4], "pads": [2, 2]}),
     "volume": ((1, 4, 2, 3, 2), (4, 3, 2, 3, 2), {"strides": [2, 2, 1]}),
+    # These have enough outputs for the convolution to gather the taps that overlap.
+    "gathered": ((2, 8, 3, 5), (8, 9, 4, 6), {"strides": [2, 2], "pads": [1, 0, 2, 3]}),
+    "gathered_along_one_axis": (
+        (1, 6, 3, 4),
+        (6, 8, 3, 4),
+        {"strides": [2, 2], "output_padding": [1, 1], "dilations": [2, 1], "group": 2},
+    ),
+    "gathered_same": ((1, 8, 3, 4), (8, 16, 4, 3), {"strides": [2, 1], "auto_pad": "SAME_LOWER"}),
+    "gathered_sized": ((1, 8, 3, 4), (8, 8, 4, 4), {"strides": [2, 2], "output_shape": [7, 8]}),
+    "gathered_dilated": ((1, 8, 5, 4), (8, 32, 3, 2), {"dilations": [2, 3], "pads": [2, 3, 2, 0]}),
+    "gathered_audio": ((2, 16, 1), (16, 4, 24), {"strides": [8], "pads": [4, 4]}),
+    "gathered_volume": ((1, 8, 2, 3, 2), (8, 8, 4, 3, 4), {"strides": [2, 1, 2], "pads": [1] * 6}),
 }
 
 
@@ -101,6 +113,28 @@ def test_conv_transpose(brolly, dtype, name):
     graph = Graph(dtype)
     x = graph.random_input(*image)
     graph.check(brolly, conv(graph, x, *weight, op="ConvTranspose", **attributes))
+
+
+@pytest.mark.parametrize(
+    ("op", "weight", "attributes"),
+    [
+        ("Conv", (32, 1, 2, 5), {"group": 32}),
+        ("Conv", (32, 4, 2, 4), {"group": 8}),
+        ("ConvTranspose", (32, 8, 4, 4), {"strides": [2, 2]}),
+        ("ConvTranspose", (32, 8, 3, 5), {"strides": [2, 2]}),
+    ],
+)
+def test_a_nan_reaches_only_the_outputs_that_it_lies_under(brolly, op, weight, attributes):
+    graph = Graph()
+    image = graph.random(2, 32, 12, 35)
+    y = conv(graph, graph.node("Relu", graph.input(image)), *weight, op=op, **attributes)
+    model, name = graph.model(y), next(iter(graph.feeds))
+    image[1, 5, 6, 9] = 1e6
+    moved = reference.run(model, {name: image})[0]
+    image[1, 5, 6, 9] = 0
+    is_reached = np.abs(moved - reference.run(model, {name: image})[0]) > 1
+    image[1, 5, 6, 9] = np.nan
+    assert (np.isnan(brolly.run(brolly.session(model), {name: image})[0]) == is_reached).all()
 
 
 @each_float

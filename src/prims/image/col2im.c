@@ -1,4 +1,5 @@
-// The second half of a transposed convolution. The first gives each pixel all its taps.
+// The second half of a transposed convolution. The first gives each pixel the taps that land
+// around it, some of them already added up.
 #include <inttypes.h>
 
 #include "src/prims/image/stencil.h"
@@ -11,7 +12,7 @@ static brolly_status_t fit_axis(const brolly_col2im_params_t* params, int index,
                   params->extra[index];
   int64_t length = whole - axis->before - axis->after;
   bool is_same = params->stencil.padding != BROLLY_PADDING_GIVEN;
-  if (is_same) length = (int64_t)axis->output * axis->stride;
+  if (is_same) length = (int64_t)(axis->output - params->margins[index]) * axis->stride;
   if (params->sizes[index]) length = params->sizes[index];
   if (length < 1 || length > BROLLY_MAX_STENCIL_EXTENT || whole > BROLLY_MAX_STENCIL_EXTENT) {
     return brolly_error(BROLLY_INVALID_ARGUMENT,

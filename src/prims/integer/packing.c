@@ -15,7 +15,7 @@ static brolly_pack_codes_t lay_out(const brolly_target_t* target, const brolly_f
   if (brolly_codes_are_depthwise(filter)) {
     // One matrix, with a line of all the channels for each tap.
     int32_t taps = filter->size[0] * filter->size[1] * filter->size[2];
-    pack.filter = (brolly_filter_t){1, taps, filter->groups, {1, 1, 1}, 1, filter->type};
+    pack.filter = (brolly_filter_t){1, taps, filter->groups, {1, 1, 1}, 1, .type = filter->type};
   } else if (target->kind == BROLLY_TARGET_CPU) {
     pack.panel_lines = BROLLY_PANEL_LANES;
   }
