@@ -30,6 +30,10 @@ static const row_t rows[] = {
 #undef ROW
 };
 
+static int32_t quad_bytes(const brolly_filter_t* filter) {
+  return QUAD * (filter->type == BROLLY_TYPE_F32 ? 4 : 2);
+}
+
 static bool suits(const brolly_filter_t* filter, const brolly_stencil_t* stencil,
                   const brolly_shape_t* result, int64_t pixel_stride, const void* x) {
   int32_t counts =
@@ -37,7 +41,7 @@ static bool suits(const brolly_filter_t* filter, const brolly_stencil_t* stencil
   return filter->groups > 1 && result->rank < BROLLY_STENCIL_AXES + 2 &&
          stencil->axes[2].stride == 1 && stencil->axes[2].dilation == 1 &&
          (counts | pixel_stride) % QUAD == 0 && pixel_stride <= INT32_MAX &&
-         (uintptr_t)x % (QUAD * (size_t)brolly_type_size(filter->type)) == 0 &&
+         (uintptr_t)x % (size_t)quad_bytes(filter) == 0 &&
          brolly_shape_count(result) / QUAD <= BROLLY_MAX_CONV_PIXELS;
 }
 
@@ -45,7 +49,7 @@ static bool suits(const brolly_filter_t* filter, const brolly_stencil_t* stencil
 // quad of a grouped filter has lines of its own, so half as many serve there.
 static int32_t count_slab_quads(int32_t quads, const brolly_filter_t* filter) {
   int32_t bytes = brolly_filter_is_depthwise(filter) ? CACHE_LINE_BYTES : CACHE_LINE_BYTES / 2;
-  int32_t fewest = bytes / QUAD / brolly_type_size(filter->type);
+  int32_t fewest = bytes / quad_bytes(filter);
   for (int32_t slab = fewest; slab < 4 * fewest; ++slab) {
     if (quads % slab == 0) return slab;
   }
