@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 from numpy.typing import NDArray
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
 from ..device import BrollyDevice
-from ..errors import BrollyError
+from ..errors import BrollyError, OldRuntimeError
 
 # Raises if it fails. Otherwise it may return a remark for the report.
 Check = Callable[[BrollyDevice], str | None]
@@ -34,6 +36,20 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any], dtype: str) -> 
         f"{list(actual.shape)} is {actual[worst]:.5g}, not {expected[worst]:.5g}",
     )
     return error
+
+
+@contextmanager
+def running_reference() -> Iterator[None]:
+    """An operator that the CPU provider lacks says nothing about the device."""
+    try:
+        yield
+    except BrollyError as failure:
+        if not isinstance(failure.__cause__, ort_core.NotImplemented):
+            raise
+        raise OldRuntimeError(
+            f"the CPU provider of ONNX Runtime {ort.__version__} cannot run the reference; "
+            "upgrade that to 1.32 or later"
+        ) from failure
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The primitives that encoders and models of images and sound add, each as a small model."""
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto, helper
+from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 
 from ..writer.graph import value_info
 from .model import Build, Model
@@ -126,8 +126,11 @@ def _sampling(m: Model) -> list[str]:
         m.apply("Resize", x, "", "", m.constant([1, 4, 12, 5]), mode="linear"),
         m.apply("GridSample", x, m.input(1, 5, 6, 2)),
         m.apply("RoiAlign", x, regions, m.integers([0, 0]), output_height=2, output_width=3),
-        m.apply("DeformConv", x, m.weight(3, 4, 2, 2), m.input(1, 8, 6, 8)),
     ]
+
+
+def _deformable(m: Model) -> list[str]:
+    return [m.apply("DeformConv", m.input(1, 4, 7, 9), m.weight(3, 4, 2, 2), m.input(1, 8, 6, 8))]
 
 
 def _recurrence(m: Model) -> list[str]:
@@ -162,15 +165,17 @@ def _control_flow(m: Model) -> list[str]:
     def described(*names: str) -> list[ValueInfoProto]:
         return [value_info(name, m.dtype, None) for name in names]
 
-    def branch(operator: str) -> GraphProto:
-        node = helper.make_node(operator, [x], [operator])
-        return helper.make_graph([node], operator, [], described(operator))
+    def branch(name: str) -> GraphProto:
+        """It reads nothing of the enclosing graph, which would need ONNX Runtime 1.27."""
+        value = numpy_helper.from_array(m.normal(4, 9))
+        node = helper.make_node("Constant", [], [name], value=value)
+        return helper.make_graph([node], name, [], described(name))
 
     total = helper.make_node("Add", ["before", "row"], ["after"])
     body = helper.make_graph([total], "sum", described("before", "row"), described("after"))
     rows = m.apply("SplitToSequence", x)
     return [
-        m.apply("If", m.feed(np.array(True)), then_branch=branch("Abs"), else_branch=branch("Neg")),
+        m.apply("If", m.feed(np.array(True)), then_branch=branch("yes"), else_branch=branch("no")),
         m.apply("Scan", m.input(9), x, body=body, num_scan_inputs=1),
         m.apply("ConcatFromSequence", rows, axis=1),
     ]
@@ -190,6 +195,7 @@ BUILDS: dict[str, Build] = {
     "image.pools": _pools,
     "image.layouts": _image_layouts,
     "image.sampling": _sampling,
+    "image.deformable": _deformable,
     "recurrence": _recurrence,
     "audio": _audio,
     "random": _random,

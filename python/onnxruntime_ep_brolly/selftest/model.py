@@ -7,7 +7,7 @@ import numpy as np
 from ..device import BrollyDevice, Device
 from ..writer.graph import Graph, element_type, value_info
 from ..writer.weights import Array, Format, quantize
-from .check import relative_error, running_on
+from .check import relative_error, running_on, running_reference
 
 
 class Model(Graph):
@@ -73,7 +73,8 @@ def _run(device: Device, build: Build, dtype: str) -> list[Array]:
 
 
 def compare(build: Build, dtypes: Iterable[str], device: BrollyDevice) -> str:
-    expected = _run(Device(), build, "float32")
+    with running_reference():
+        expected = _run(Device(), build, "float32")
     remarks = []
     for dtype in dtypes:
         with running_on(device):

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_core
 
 from ..errors import OldRuntimeError
+from ..registration import ort_version
 from .weights import Array
 
 _MICROSOFT_OPERATORS = frozenset(
@@ -37,6 +38,18 @@ def element_type(dtype: str) -> int:
 
 def value_info(name: str, dtype: str, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), shape)
+
+
+def _fits(node: onnx.NodeProto, schema: Any) -> bool:
+    """Whether ONNX Runtime's schema, if there is one, admits the node's inputs and attributes."""
+    # Earlier schemas of this one have the same inputs, but take them in fewer forms and types.
+    if node.op_type == "GatedDeltaNet" and ort_version() < (1, 32):
+        return False
+    return (
+        schema is not None
+        and len(node.input) <= schema.max_input
+        and all(attribute.name in schema.attributes for attribute in node.attribute)
+    )
 
 
 class Graph:
@@ -89,13 +102,12 @@ class Graph:
     def check_supported(self) -> None:
         """ONNX Runtime refuses what its schemas lack before any provider sees it."""
         known = {
-            schema.name: schema.attributes
+            schema.name: schema
             for schema in ort_core.get_all_operator_schema()
             if schema.domain == "com.microsoft"
         }
         for node in self._nodes:
-            attributes = known.get(node.op_type, {})
-            if node.domain and not all(a.name in attributes for a in node.attribute):
+            if node.domain and not _fits(node, known.get(node.op_type)):
                 raise OldRuntimeError(
                     f"this model needs a newer {node.op_type} than ONNX Runtime {ort.__version__} "
                     "has; upgrade that to 1.32 or later"
