@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from support.compare import FLOATS
 from support.graph import Graph
-from support.provider import raises
+from support.provider import ORT_RELEASE, raises
 
 I64 = np.int64
 TOLERANCE = 2e-6
@@ -43,6 +43,7 @@ def test_axis_padding_and_one_side(brolly, axis, length, opset):
     graph.check(brolly, y, expected=[to_parts(expected)], tolerance=TOLERANCE, opset=opset)
 
 
+@pytest.mark.skipif(ORT_RELEASE < 25, reason="ONNX Runtime refuses the node itself")
 @pytest.mark.parametrize(("bins", "length"), [(9, None), (9, 17), (9, 10), (9, 30), (132, None)])
 def test_real_inverse(brolly, bins, length):
     graph = Graph()

@@ -6,6 +6,7 @@ import pytest
 from support import reference
 from support.compare import FLOATS, assert_close
 from support.graph import Graph
+from support.provider import ORT_RELEASE
 
 MS = {"domain": "com.microsoft"}
 codes = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
@@ -100,6 +101,8 @@ def test_elementwise(brolly, dtype):
     a, b, y = graph.activations(3, 4, 20), graph.activations(4, 1), graph.parameters(0.1)
     condition = graph.input(graph.rng.random(20) < 0.5)
     lowest = dtype(np.iinfo(dtype).min)
+    # Before 1.29, the reference wraps around where an int8 probability should saturate.
+    scale = np.float32(1 / 256 if ORT_RELEASE >= 29 else 1 / 128)
     graph.check_codes(
         brolly,
         graph.node("QLinearAdd", *a, *b, *y, **MS),
@@ -109,7 +112,7 @@ def test_elementwise(brolly, dtype):
         graph.node("QLinearWhere", condition, *a, *b, *y, **MS),
         graph.node("QLinearConcat", *y, *a, *graph.activations(3, 2, 20), axis=1, **MS),
         *(
-            graph.node("QLinearSoftmax", *a, np.float32(1 / 256), lowest, axis=1, opset=opset, **MS)
+            graph.node("QLinearSoftmax", *a, scale, lowest, axis=1, opset=opset, **MS)
             for opset in (11, 13)
         ),
     )

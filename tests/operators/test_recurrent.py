@@ -6,7 +6,7 @@ import pytest
 from support import reference
 from support.compare import FLOATS, assert_close
 from support.graph import Graph
-from support.provider import raises
+from support.provider import ORT_RELEASE, raises
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 CELLS = [
@@ -48,6 +48,8 @@ def layer(graph, op, inputs, units=10, **attributes):
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize(("dtype", "lengths"), [(np.float32, [5, 0, 2]), (np.float16, None)])
 def test_directions_and_lengths(brolly, op, attributes, direction, dtype, lengths):
+    if op == "RNN" and lengths and ORT_RELEASE < 27:
+        pytest.skip("the reference leaves the last state of an empty sequence unwritten")
     graph = Graph(dtype)
     inputs = operands(graph, op, directions=1 + (direction == "bidirectional"), lengths=lengths)
     graph.check(brolly, *layer(graph, op, inputs, direction=direction, **attributes))

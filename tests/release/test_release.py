@@ -19,6 +19,13 @@ OLDEST_ORT = "onnxruntime==1.24.*"
 SUITES = ["ep", "models", "operators", "python"]
 # These need the test tools, or the library's build folder.
 NOT_FOR_A_WHEEL = [f"python/test_{name}.py" for name in ("examples", "exec_libraries", "install")]
+# These import onnxruntime-genai, which needs a newer ONNX Runtime.
+NOT_FOR_A_WHEEL += [
+    "models/test_families.py",
+    "models/test_hybrid_families.py",
+    "models/test_paged_engine.py",
+    "python/test_converted_families.py",
+]
 
 
 @pytest.fixture
