@@ -98,7 +98,8 @@ brolly_shape_t brolly_described_shape(const brolly_onnx_value_t* description) {
   if (description->rank < 0 || description->rank > BROLLY_MAX_RANK) return shape;
   shape.rank = description->rank;
   for (int axis = 0; axis < shape.rank; ++axis) {
-    shape.dims[axis] = description->dims[axis] < 0 ? BROLLY_UNKNOWN : description->dims[axis];
+    int64_t dim = description->dims[axis];
+    shape.dims[axis] = dim < 0 || dim > BROLLY_MAX_ELEMENTS ? BROLLY_UNKNOWN : dim;
   }
   return shape;
 }

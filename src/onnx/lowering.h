@@ -138,7 +138,8 @@ brolly_status_t brolly_value_like(brolly_graph_t* graph, const brolly_value_t* m
 brolly_status_t brolly_import_value(brolly_graph_t* graph, const brolly_onnx_value_t* description,
                                     brolly_value_t** out_value);
 
-// The shape as described; of unknown rank if that is above the limit.
+// The shape as described; of unknown rank if that is above the limit. A dimension that no tensor
+// can have is unknown too, so that small multiples of a known one cannot overflow.
 brolly_shape_t brolly_described_shape(const brolly_onnx_value_t* description);
 
 static inline bool brolly_onnx_is_present(const brolly_onnx_value_t* value) {

@@ -35,6 +35,15 @@ def test_one_hot_past_the_highest_rank(refused):
     refused(graph.model(graph.node("OneHot", indices, [5], np.float32([0, 1]), axis=0)), "rank")
 
 
+def test_declared_width_that_would_overflow(refused):
+    graph = Graph()
+    x = graph.input(graph.random(1, 2, 8), [1, 2, 1 << 62])
+    y = graph.node(
+        "MultiHeadAttention", x, x, x, graph.random(24), num_heads=2, domain="com.microsoft"
+    )
+    refused(graph.model(y), "queries of a declared width")
+
+
 def test_unknown_type(refused):
     graph = Graph(np.float64)
     product = graph.node("MatMul", graph.random_input(2, 40), graph.random(40, 4))
