@@ -69,25 +69,25 @@ def memory_now(brolly):
     }
 
 
-def soak(brolly, runs):
+def soak(brolly, runs, threads=THREADS):
     workloads = Products(brolly), Prompts(brolly)
-    each = runs // (PHASES * THREADS)
+    each = runs // (PHASES * threads)
 
     def work(seed):
         rng = np.random.default_rng(seed)
         for count in range(each):
-            warming = seed < WARM_PHASES * THREADS and count % 4 < 2
+            warming = seed < WARM_PHASES * threads and count % 4 < 2
             workloads[count % 2].run(rng, largest=warming)
 
     samples = []
-    with ThreadPoolExecutor(THREADS) as pool, brolly.computing(runs):
+    with ThreadPoolExecutor(threads) as pool, brolly.computing(runs):
         for phase in range(PHASES):
-            list(pool.map(work, range(phase * THREADS, (phase + 1) * THREADS)))
+            list(pool.map(work, range(phase * threads, (phase + 1) * threads)))
             samples.append(memory_now(brolly))
-            print(f"after {(phase + 1) * THREADS * each} runs: {samples[-1]}", flush=True)
+            print(f"after {(phase + 1) * threads * each} runs: {samples[-1]}", flush=True)
 
     # A new peak of concurrent runs takes one more state, once. A leak shows in every phase.
-    limits = {"heap": 8 * each * THREADS + 16384, "resident": 1 << 19, "allocations": 2}
+    limits = {"heap": 8 * each * threads + 16384, "resident": 1 << 19, "allocations": 2}
     for name, limit in limits.items():
         growth = np.diff([sample[name] for sample in samples[WARM_PHASES:]])
         assert np.median(growth) <= limit, f"{name} grows by {growth}"
@@ -101,7 +101,12 @@ def test_memory_is_flat_on_eight_threads(brolly):
 
 @pytest.mark.slow
 def test_memory_is_flat_for_long(brolly):
-    soak(brolly, 1600 if brolly.is_fake else 100_000)
+    if brolly.is_fake:
+        # Each concurrent run has a state, which records launch graphs for its first 400 runs or
+        # so. The fakes are too slow to warm up more than two.
+        soak(brolly, 4000, threads=2)
+    else:
+        soak(brolly, 100_000)
 
 
 def fill_device(brolly):
