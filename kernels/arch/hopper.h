@@ -103,6 +103,7 @@ DEVICE uint64_t describe_swizzled(const void* shared, uint32_t part_bytes) {
 #define NAMES_16_TO_31 "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define NAMES_32_TO_47 "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
 #define NAMES_48_TO_63 "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define NAMES_64_TO_79 "%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
 #define OPERANDS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(TRANSPOSED ? 0 : 1)
 
 #define WGMMA(shape, registers, ...)                                               \
@@ -121,13 +122,23 @@ DEVICE uint64_t describe_swizzled(const void* shared, uint32_t part_bytes) {
 // T is half or bfloat.
 template <bool TRANSPOSED, typename T = half, int TILES>
 DEVICE void multiply_wide(uint4 a, uint64_t b, float4 (&c)[TILES]) {
-  static_assert(TILES == 4 || TILES == 8 || TILES == 16);
+  static_assert(TILES % 4 == 0 && TILES <= 20);
   if constexpr (TILES == 4) {
     WGMMA("m64n32k16", "{" NAMES_0_TO_15 "}, {%16,%17,%18,%19}, %20, 1, 1, 1, %21;", SUMS_16(0))
   } else if constexpr (TILES == 8) {
     WGMMA("m64n64k16",
           "{" NAMES_0_TO_15 "," NAMES_16_TO_31 "}, {%32,%33,%34,%35}, %36, 1, 1, 1, %37;",
           SUMS_16(0), SUMS_16(4))
+  } else if constexpr (TILES == 12) {
+    WGMMA("m64n96k16",
+          "{" NAMES_0_TO_15 "," NAMES_16_TO_31 "," NAMES_32_TO_47
+          "}, {%48,%49,%50,%51}, %52, 1, 1, 1, %53;",
+          SUMS_16(0), SUMS_16(4), SUMS_16(8))
+  } else if constexpr (TILES == 20) {
+    WGMMA("m64n160k16",
+          "{" NAMES_0_TO_15 "," NAMES_16_TO_31 "," NAMES_32_TO_47 "," NAMES_48_TO_63
+          "," NAMES_64_TO_79 "}, {%80,%81,%82,%83}, %84, 1, 1, 1, %85;",
+          SUMS_16(0), SUMS_16(4), SUMS_16(8), SUMS_16(12), SUMS_16(16))
   } else {
     WGMMA("m64n128k16",
           "{" NAMES_0_TO_15 "," NAMES_16_TO_31 "," NAMES_32_TO_47 "," NAMES_48_TO_63

@@ -7,6 +7,10 @@
 
 enum { MULTIPLYING_WAVES = 8, FILLING_THREADS = BROLLY_RING_THREADS - MULTIPLYING_WAVES * 32 };
 
+DEVICE int filling_thread(void) {
+  return thread_index() - MULTIPLYING_WAVES * 32;
+}
+
 // Each thread has its own copy, and goes round at its own pace.
 struct ring_t {
   barrier_t* barriers;  // BROLLY_RING_BARRIER_BYTES
@@ -35,6 +39,36 @@ struct ring_t {
     if (++stage < stages) return;
     stage = 0;
     parity ^= 1;
+  }
+};
+
+// For stages that the filling threads convert where they lie, each a turn after its copies start.
+// A wave converts just what it copied. The ring must have three stages or more. The readers fence;
+// a fence here would wait for the copies in flight.
+struct lagging_filler_t {
+  int pending = -1;
+
+  // After the copies into the ring's current stage have started.
+  template <typename Convert>
+  DEVICE_METHOD void take_turn(const ring_t& ring, Convert convert) {
+    commit_copies();
+    wait_for_copies<1>();
+    hand_over(ring, convert);
+    pending = ring.stage;
+  }
+
+  template <typename Convert>
+  DEVICE_METHOD void finish(const ring_t& ring, Convert convert) const {
+    wait_for_copies<0>();
+    hand_over(ring, convert);
+  }
+
+  template <typename Convert>
+  DEVICE_METHOD void hand_over(const ring_t& ring, Convert convert) const {
+    if (pending < 0) return;
+    wave_barrier();
+    convert(pending);
+    barrier_arrive(ring.barriers + pending);
   }
 };
 

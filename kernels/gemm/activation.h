@@ -5,14 +5,13 @@
 
 #include "kernels/gemm/epilogue_args.h"
 
-// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is within 1.5e-7. The constants take in
-// the factors of 1/2, 1/sqrt(2) and log2(e).
+// The binary logarithm of the normal distribution's tail is a polynomial, fitted so that the result
+// is within 2e-7. That takes one special function, of which a GPU has few units. At 16 the tail is
+// zero in float32, and further out the polynomial would turn.
 DEVICE float gelu_erf(float x) {
-  float size = __builtin_fabsf(x);
-  float t = fast_reciprocal(1.0f + 0.231641888f * size);
-  float series = 0.127414796f +
-                 t * (-0.142248368f + t * (0.710706871f + t * (-0.726576014f + t * 0.530702715f)));
-  float tail = t * series * fast_exp2(x * x * -0.72134752f);
+  float s = __builtin_fminf(__builtin_fabsf(x), 16.0f);
+  float high = -0.0530276587f + s * (0.00782349996f + s * (-0.000689340198f + s * 2.38614945e-5f));
+  float tail = fast_exp2(-1.0f + s * (-1.15112184f + s * (-0.459041521f + s * high)));
   return x * (x < 0 ? tail : 1.0f - tail);
 }
 

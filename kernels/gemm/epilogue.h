@@ -128,7 +128,9 @@ template <typename T, bool GATED, int SUMS, int ROWS, typename Pattern, int UNRO
 struct Outputs {
   static constexpr int WIDTH = GATED ? SUMS / 2 : SUMS;
   // Many rows go through one copy of the code, a chunk at a time.
-  static constexpr int CHUNK_SUMS = ROWS * SUMS > 64 && sizeof(T) == 2 ? UNROLLED : UNROLLED / 2;
+  static constexpr int CHUNK_SUMS = ROWS * SUMS > 64 && ROWS* SUMS <= 128 && sizeof(T) == 2
+                                        ? UNROLLED
+                                        : UNROLLED / 2;
   static constexpr int CHUNK = ROWS * SUMS <= UNROLLED ? ROWS : CHUNK_SUMS / SUMS;
   static_assert(ROWS % CHUNK == 0);
   // Whether there are registers for two chunks of residuals.

@@ -74,7 +74,8 @@ typedef struct brolly_fragment_gemv_t {
   int32_t tiles_per_block;
   int32_t longer_blocks;  // the first blocks, which take one tile more
   int32_t units_per_split;
-  int32_t rows;                // of shared memory
+  int16_t rows;                // of shared memory
+  int16_t holds_back;          // half of each wave's first loads start only after those of x
   brolly_sandwich_t sandwich;  // zeros for none
 } brolly_fragment_gemv_t;
 

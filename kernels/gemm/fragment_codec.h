@@ -189,30 +189,35 @@ DEVICE void multiply_quarters(const unit_t<BITS>& unit, uint4 b, float2& rows) {
   }
 }
 
-// What one step of a unit leaves for the next. Loading part of a vector would meet bank conflicts.
-struct unit_cursor_t {
-  uint4 words;
-  uint32_t scales;
-  uint32_t zeros;
-};
-
-// A step's operand from a unit in shared memory. Steps must come in order.
+// Gives the operands of a unit in shared memory. Steps must come in order. Loading part of a vector
+// would meet bank conflicts, so each step leaves the rest for the next.
 template <int BITS, bool FP4, typename T>
-DEVICE uint4 dequantise_step(const unsigned char* unit, int step, int group_shift, bool has_zeros,
-                             unit_cursor_t& cursor) {
-  if (BITS != 16 && step % 2 == 0) {
-    int pair = ((lane_index() & ~3) + step / 2) >> group_shift;
-    cursor.scales = ((const uint32_t*)(unit + scales_offset(BITS)))[pair];
-    cursor.zeros = wide_middle_zeros<BITS, T>();
-    const unsigned char* zeros = unit + zeros_offset(BITS, group_shift);
-    if (has_zeros) {
-      cursor.zeros = widen_zeros<BITS, T>(BITS == 4 ? zeros[pair] : ((const uint16_t*)zeros)[pair]);
+struct UnitCursor {
+  uint4 words = 0;
+  uint32_t scales = 0;
+  uint4 zeros = wide_middle_zeros<BITS, T>();  // of each quarter
+
+  DEVICE int pair_of(int quarter, int group_shift) {
+    return ((lane_index() & ~3) + quarter) >> group_shift;
+  }
+
+  // Before the first step of each unit, if the weight has zero points.
+  DEVICE_METHOD void load_zeros(const unsigned char* unit, int group_shift) {
+    const unsigned char* packed = unit + zeros_offset(BITS, group_shift);
+    UNROLL for (int quarter = 0; quarter < 4; ++quarter) {
+      int pair = pair_of(quarter, group_shift);
+      zeros[quarter] =
+          widen_zeros<BITS, T>(BITS == 4 ? packed[pair] : ((const uint16_t*)packed)[pair]);
     }
   }
-  if (step * BITS % 16 == 0) {
-    cursor.words = ((const uint4*)unit)[step * BITS / 16 * 32 + lane_index()];
+
+  DEVICE_METHOD uint4 read(const unsigned char* unit, int step, int group_shift) {
+    if (BITS != 16 && step % 2 == 0) {
+      scales = ((const uint32_t*)(unit + scales_offset(BITS)))[pair_of(step / 2, group_shift)];
+    }
+    if (step * BITS % 16 == 0) words = ((const uint4*)unit)[step * BITS / 16 * 32 + lane_index()];
+    return dequantise<BITS, FP4, T>(words, step, scales, zeros[step / 2]);
   }
-  return dequantise<BITS, FP4, T>(cursor.words, step, cursor.scales, cursor.zeros);
-}
+};
 
 #endif  // BROLLY_KERNELS_GEMM_FRAGMENT_CODEC_H_

@@ -283,7 +283,12 @@ DEVICE void fragment_gemv(const brolly_fragment_gemv_t& a) {
     next_unit = 0;
   };
   unit_t<BITS> ring[RING];
-  UNROLL for (int r = 0; r < RING; r++) fetch(ring[r], r < remaining);
+  auto fill_ring = [&](int from, int to) INLINED {
+    UNROLL for (int r = from; r < to; r++) fetch(ring[r], r < remaining);
+  };
+  bool holds_back = !SANDWICH && a.holds_back;
+  fill_ring(0, RING / 2);
+  if (!holds_back) fill_ring(RING / 2, RING);
   if (!SANDWICH && p.norm_weight) {
     start_row(p, share, {share.tokens, thread_index(), BLOCK_WAVES * 32},
               (const half*)p.norm_weight);
@@ -304,6 +309,7 @@ DEVICE void fragment_gemv(const brolly_fragment_gemv_t& a) {
   if (SANDWICH) start_floats(share, SKIP_ROW, a.sandwich.skip, p.format.k);
   commit_copies();
   load_residual(p, is_split, output);
+  if (holds_back) fill_ring(RING / 2, RING);
   wait_for_copies<0>();
   if (!SANDWICH && p.norm_weight) normalise_rows<T, BLOCK_WAVES>(p, share, crew);
   if (SANDWICH) normalise_sandwich<T>(a.sandwich, p.format.k, share, crew);

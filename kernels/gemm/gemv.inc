@@ -1,6 +1,7 @@
 // ROW(name, chips, type, bits, dots, rows of x, multiply-adds a cycle)
 ROW(gemv_f16, GPU, F16, 0, DecodedDots, 1, 32)
 ROW(gemv_f16_q4, GPU, F16, 4, DecodedDots, 1, 32)
+ROW(gemv_f16_q4_biased, GPU, F16, 4, BiasedDots, 1, 48)
 ROW(gemv_f16_q8, GPU, F16, 8, DecodedDots, 1, 32)
 ROW(gemv_bf16, GPU, BF16, 0, DecodedDots, 1, 32)
 ROW(gemv_bf16_q4, GPU, BF16, 4, DecodedDots, 1, 32)

@@ -26,7 +26,7 @@ struct Choose<false, Yes, No> {
 // threads fill the stages.
 //
 // float32 is split (split.h), and both operands then pass for bf16 matrices with twice the columns.
-// a comes from brolly_repack_t, each piece as its high parts and then its low ones. b is as it was.
+// a is split where it lies in shared memory, and b in registers.
 template <typename Element, brolly_loader_t LOADER_, int M_, int N_, int DEPTH_, int WAVE_M_,
           int SLICES_, int COPIERS_>
 struct Tiling {
@@ -116,7 +116,7 @@ struct CopiedOperand {
   unsigned target;
   Loader<T, Tiles::LOADER, OPERAND, LOADS, Tiles::DEPTH> loader;
 
-  // A split line has all its high parts first.
+  // The halves of a piece of float32 go where its high parts and its low ones will be.
   DEVICE unsigned place_of(unsigned piece) {
     return Tiles::IS_SPLIT && OPERAND == OPERAND_A ? piece / 2 + piece % 2 * ROW_PIECES / 2 : piece;
   }
@@ -222,7 +222,7 @@ struct PackedReader {
 
   const brolly_gemm_t& g;
   int own;
-  unit_cursor_t cursors[2];
+  UnitCursor<BITS, Tiles::IS_FP4, typename Tiles::T> cursors[2];
 
   DEVICE_METHOD PackedReader(const brolly_gemm_t& gemm, int wave)
       : g(gemm),
@@ -238,10 +238,13 @@ struct PackedReader {
   }
 
   DEVICE_METHOD void read(const unsigned char* stage, int step, uint4 (&out)[2]) {
+    if (BITS != 16 && !Tiles::IS_FP4 && step == 0 && g.units.has_zero_points) {
+      UNROLL for (int t = 0; t < 2; ++t) {
+        cursors[t].load_zeros(stage + own + t * tile_bytes(g), g.units.group_shift);
+      }
+    }
     UNROLL for (int t = 0; t < 2; ++t) {
-      out[t] = dequantise_step<BITS, Tiles::IS_FP4, typename Tiles::T>(
-          stage + own + t * tile_bytes(g), step, g.units.group_shift, g.units.has_zero_points,
-          cursors[t]);
+      out[t] = cursors[t].read(stage + own + t * tile_bytes(g), step, g.units.group_shift);
     }
   }
 };

@@ -1,9 +1,8 @@
 // Copies a matrix to where whole, aligned pieces can be loaded from it. A thread writes one.
 #include "kernels/gemm/epilogue.h"
 #include "kernels/gemm/gemm_args.h"
-#include "kernels/gemm/split.h"
 
-template <typename T, bool SPLITS>
+template <typename T>
 DEVICE void repack(const brolly_repack_t& r) {
   begin_kernel();
   int batch = block_x() * THREADS + thread_index();
@@ -24,17 +23,11 @@ DEVICE void repack(const brolly_repack_t& r) {
   }
   T* target =
       (T*)r.target + ((int64_t)batch * r.rows.value + row) * r.row_pieces.value * PIECE + column;
-  if constexpr (SPLITS) {
-    SplitFloats<PIECE> parts = split_floats<PIECE>(values.s04152637);
-    store_aligned((bfloat*)target, parts.high);
-    store_aligned((bfloat*)target + PIECE, parts.low);
-  } else {
-    store_aligned(target, values);
-  }
+  store_aligned(target, values);
 }
 
-#define INSTANCE(name, type, splits)                  \
+#define INSTANCE(name, type)                          \
   KERNEL(name, THREADS, 4, const brolly_repack_t r) { \
-    repack<ELEMENT(type), splits>(r);                 \
+    repack<ELEMENT(type)>(r);                         \
   }
 #include "kernels/gemm/repack.inc"

@@ -69,4 +69,16 @@ DEVICE SplitFloats<N> split_floats(Vector<float, N> values) {
   return {high, round_to_bfloat<N>(low, rounded)};
 }
 
+// Replaces the two halves of a piece by its high parts and its low ones. If INTERLEAVES, the
+// halves' elements alternate in each.
+template <bool INTERLEAVES>
+DEVICE void split_in_place(void* first, void* second) {
+  float8 values;
+  values.lo = *(const float4*)first;
+  values.hi = *(const float4*)second;
+  SplitFloats<PIECE> parts = split_floats<PIECE>(INTERLEAVES ? values.s04152637 : values);
+  *(uint4*)first = BIT_CAST(uint4, parts.high);
+  *(uint4*)second = BIT_CAST(uint4, parts.low);
+}
+
 #endif  // BROLLY_KERNELS_GEMM_SPLIT_H_

@@ -29,7 +29,11 @@ struct BulkWeight : PackedReader<Tiles> {
       barrier_arrive_expecting(filled, bytes);
       copy_bulk(stage + copier / SPACING * bytes, next, bytes, filled);
     }
-    next += bytes;
+    skip(1);
+  }
+
+  DEVICE_METHOD void skip(int steps) {
+    next += steps * Reader::tile_bytes(this->g);
   }
 };
 
@@ -47,20 +51,44 @@ DEVICE unsigned char* b_stage(const brolly_gemm_t& g, int stage) {
   return a_stage<Tiles>(g.schedule.stages) + stage * bytes;
 }
 
+// A weight is a constant, so its first stages need not wait for the previous kernel. More of them
+// would hold up a. Returns how many have started.
+template <typename Tiles, typename B>
+DEVICE int start_weight(const brolly_gemm_t& g, const Job& job, ring_t ring) {
+  int steps = min(min(job.steps, ring.stages), Tiles::BITS == 16 ? 2 : 4);
+  B b(g, job, filling_thread(), 0);
+  NO_UNROLL for (int step = 0; step < steps; ++step, ring.advance()) {
+    b.start(b_stage<Tiles>(g, ring.stage), ring.filled());
+  }
+  return steps;
+}
+
 template <typename Tiles, typename A, typename B>
-DEVICE void fill_stages(const brolly_gemm_t& g, const Job& job, ring_t& ring) {
-  int copier = thread_index() - MULTIPLYING_WAVES * WAVE_SIZE;
-  A a(g, job, copier, 0);
-  B b(g, job, copier, 0);
+DEVICE void fill_stages(const brolly_gemm_t& g, const Job& job, int started, ring_t& ring) {
+  A a(g, job, filling_thread(), 0);
+  B b(g, job, filling_thread(), 0);
+  if constexpr (Tiles::IS_PACKED) b.skip(started);
   NO_UNROLL for (int step = 0; step < job.steps; ++step, ring.advance()) {
     ring.wait_until_empty();
     if constexpr (Tiles::IS_PACKED) {
-      b.start(b_stage<Tiles>(g, ring.stage), ring.filled());
+      if (step >= started) b.start(b_stage<Tiles>(g, ring.stage), ring.filled());
     } else {
       b.start(b_stage<Tiles>(g, ring.stage));
     }
     a.start(a_stage<Tiles>(ring.stage));
     barrier_arrive_after_copies(ring.filled());
+  }
+}
+
+// Each filling wave has every fourth row of float32. Eight lanes then take two rows that are four
+// apart, which the swizzle keeps on different banks.
+template <typename Tiles>
+DEVICE void split_stage(int stage) {
+  using Layout = typename OperandA<Tiles, false>::Layout;
+  unsigned own = Layout::offset(lane_index() / 4 * 4 + wave_index() % 4, lane_index() % 4);
+  NO_UNROLL for (int row = 0; row < Tiles::M; row += WAVE_SIZE, own += WAVE_SIZE * 128) {
+    split_in_place<true>(a_stage<Tiles>(stage) + own,
+                         a_stage<Tiles>(stage) + Layout::moved(own, 0, 4));
   }
 }
 
@@ -132,11 +160,39 @@ DEVICE Job find_wgmma_job(const Problem& g, int index) {
 
 template <typename Tiles, typename A, typename B, typename Problem>
 DEVICE void fill_jobs(const Problem& g, ring_t ring) {
+  int started = 0;
+  if constexpr (Tiles::IS_PACKED) {
+    if (block_x() < g.schedule.jobs) {
+      started = start_weight<Tiles, B>(g, find_wgmma_job<Tiles>(g, block_x()), ring);
+    }
+  }
+  wait_for_previous_kernel();
   for (int index = block_x(); index < g.schedule.jobs; index += g.schedule.blocks) {
-    fill_stages<Tiles, A, B>(g, find_wgmma_job<Tiles>(g, index), ring);
+    fill_stages<Tiles, A, B>(g, find_wgmma_job<Tiles>(g, index), started, ring);
+    started = 0;
   }
   commit_copies();
   wait_for_copies<0>();
+}
+
+template <typename Tiles, typename A, typename B, typename Problem>
+DEVICE void fill_split_jobs(const Problem& g, ring_t ring) {
+  int a_copier = (lane_index() / 8 * 4 + wave_index() % 4) * 8 + lane_index() % 8;
+  auto split = [](int stage) INLINED { split_stage<Tiles>(stage); };
+  lagging_filler_t filler;
+  wait_for_previous_kernel();
+  for (int index = block_x(); index < g.schedule.jobs; index += g.schedule.blocks) {
+    Job job = find_wgmma_job<Tiles>(g, index);
+    A a(g, job, a_copier, 0);
+    B b(g, job, filling_thread(), 0);
+    NO_UNROLL for (int step = 0; step < job.steps; ++step, ring.advance()) {
+      ring.wait_until_empty();
+      a.start(a_stage<Tiles>(ring.stage));
+      b.start(b_stage<Tiles>(g, ring.stage));
+      filler.take_turn(ring, split);
+    }
+  }
+  filler.finish(ring, split);
 }
 
 // Each way in which the operands lie has an epilogue of its own: were the sums of several loops to
@@ -162,22 +218,28 @@ DEVICE void multiply_jobs(const Problem& g, int wave, ring_t ring) {
 template <typename Tiles, typename Problem>
 DEVICE void wgmma_gemm(const Problem& g) {
   static_assert(Tiles::SLICE_WAVES == MULTIPLYING_WAVES && Tiles::BANDS >= 4);
-  // im2col keeps the corner of every row that a thread copies, and a narrow tile has room to spare.
+  // im2col keeps the corner of every row that a thread copies, and a small tile has room to spare.
+  constexpr bool IS_IM2COL = Tiles::LOADER == BROLLY_LOADER_IM2COL;
   constexpr int FILLING_REGISTERS =
-      Tiles::LOADER == BROLLY_LOADER_IM2COL ? (Tiles::N > 128 ? 56 : 72) : 40;
+      40 + 16 * IS_IM2COL +
+      16 * ((IS_IM2COL || Tiles::IS_SPLIT) && Tiles::M * Tiles::N < 128 * 256);
   allow_next_kernel();
   ring_t ring = create_ring(b_stage<Tiles>(g, g.schedule.stages), g.schedule.stages,
                             FILLING_THREADS + (Tiles::IS_PACKED ? Tiles::N / 16 : 0));
-  wait_for_previous_kernel();
   int wave = uniform_wave_index();
   if (wave >= MULTIPLYING_WAVES) {
     give_up_registers<FILLING_REGISTERS>();
     with_operands<Tiles, BulkWeight<Tiles>>(g, [&](auto pair) INLINED {
       using Pair = decltype(pair);
-      fill_jobs<Tiles, typename Pair::First, typename Pair::Second>(g, ring);
+      if constexpr (Tiles::IS_SPLIT) {
+        fill_split_jobs<Tiles, typename Pair::First, typename Pair::Second>(g, ring);
+      } else {
+        fill_jobs<Tiles, typename Pair::First, typename Pair::Second>(g, ring);
+      }
     });
   } else {
     take_registers<(504 - FILLING_REGISTERS) / 2>();
+    wait_for_previous_kernel();
     with_operands<Tiles, BulkWeight<Tiles>>(g, [&](auto pair) INLINED {
       using Pair = decltype(pair);
       multiply_jobs<Tiles, typename Pair::First, typename Pair::Second>(g, wave, ring);

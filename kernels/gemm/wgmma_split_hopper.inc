@@ -1,4 +1,8 @@
 // ROW(name, chips, type, loader, tile m, n and depth, multiply-adds a cycle)
 ROW(wgmma_gemm_split_128x256, HOPPER, F32, STRIDED, 128, 256, 32, 800)
+ROW(wgmma_gemm_split_160x256, HOPPER, F32, STRIDED, 160, 256, 32, 820)
+ROW(wgmma_gemm_split_96x256, HOPPER, F32, STRIDED, 96, 256, 32, 730)
+ROW(wgmma_gemm_split_128x128, HOPPER, F32, STRIDED, 128, 128, 32, 480)
 ROW(wgmma_gemm_split_im2col_128x256, HOPPER, F32, IM2COL, 128, 256, 32, 650)
+ROW(wgmma_gemm_split_im2col_96x256, HOPPER, F32, IM2COL, 96, 256, 32, 600)
 ROW(wgmma_gemm_split_im2col_128x128, HOPPER, F32, IM2COL, 128, 128, 32, 370)

@@ -26,7 +26,7 @@ def check(brolly, tmp_path, monkeypatch):
     report = tmp_path / "launches.txt"
     monkeypatch.setenv("FAKE_GPU_SURVEY", str(report))
 
-    def check(name, model, blanks, *wanted, has_narrow_layers=False):
+    def check(name, model, blanks, *wanted, has_narrow_layers=False, thin=0):
         session = brolly.open(model, fallback=False, optimised=False)
         launches = survey(brolly, session, blanks, report)
         kernels = {launch.kernel for launch in launches}
@@ -36,7 +36,7 @@ def check(brolly, tmp_path, monkeypatch):
         # In float32 the selector keeps plain arithmetic for narrow layers, such as a router.
         plain = sum(launch.kernel.startswith("gemm_f32") for launch in launches)
         tiled = sum("gemm_" in launch.kernel for launch in launches)
-        assert plain <= (tiled // 2 if has_narrow_layers else 0), name
+        assert plain - thin <= ((tiled - thin) // 2 if has_narrow_layers else 0), name
 
     return check
 
@@ -87,6 +87,8 @@ def test_vision_models(check):
                 blanks,
                 "^(amd|mma|wgmma).*im2col",
                 has_narrow_layers=name != "resnet50",
+                # Each squeeze-and-excitation gate has two products with one row an image.
+                thin=2 * sum(node.op_type == "HardSigmoid" for node in model.graph.node),
             )
 
 

@@ -182,36 +182,20 @@ brolly_cost_t brolly_price_gemm(const brolly_target_t* target, const brolly_gemm
   return cost;
 }
 
-// wgmma takes a from shared memory as it lies, so a step before it does the splitting.
-static bool splits_ahead(const row_t* row) {
+// Such a kernel copies float32 as if it were bf16, with twice the columns.
+static bool doubles_columns(const row_t* row) {
   return row->is_split && row->loop == BROLLY_LOOP_WGMMA;
 }
 
-// The problem with a as a strided matrix: for im2col, of the image's pixels and all its channels.
-static brolly_gemm_t with_strided_a(const brolly_gemm_t* g) {
-  if (g->loader != BROLLY_LOADER_IM2COL) return *g;
-  const brolly_im2col_t* image = &g->image;
-  int64_t images = g->m / image->planes.output / image->rows.output / image->columns.output;
-  int64_t pixels = images * image->planes.input * image->rows.input * image->columns.input;
-  return (brolly_gemm_t){.a = {g->a.data, image->pixel_stride},
-                         .m = (int32_t)brolly_min(pixels, BROLLY_MAX_GEMM_EXTENT),
-                         .k = g->batches.count * image->input_pieces.value * BROLLY_PIECE,
-                         .epilogue = g->epilogue,
-                         .batches.count = 1};
-}
-
-// Whether the copies can be counted, and their strides doubled.
-static bool can_split_ahead(const brolly_gemm_t* g) {
-  brolly_gemm_t strided = with_strided_a(g);
-  double lines = (double)strided.m * strided.batches.count + (double)g->n * g->batches.count;
-  return lines * (strided.k + BROLLY_PIECE) < BROLLY_MAX_GEMM_EXTENT &&
-         g->b.stride < BROLLY_MAX_GEMM_EXTENT;
+static bool can_double_columns(const brolly_gemm_t* g) {
+  int32_t pixel_stride = g->loader == BROLLY_LOADER_IM2COL ? g->image.pixel_stride : 0;
+  return (g->k | g->a.stride | g->b.stride | pixel_stride) < BROLLY_MAX_GEMM_EXTENT / 2;
 }
 
 static bool can_run(const brolly_target_t* target, const brolly_gemm_t* g, const row_t* row) {
   bool is_thin = brolly_min(g->k, brolly_min(g->m, g->n)) < MIN_SPLIT_EXTENT;
   if (row->is_split && (target->exact_floats || is_thin)) return false;
-  if (splits_ahead(row) && !can_split_ahead(g)) return false;
+  if (doubles_columns(row) && !can_double_columns(g)) return false;
   return row->loader == g->loader && row->type == g->epilogue.type &&
          brolly_target_has(target, row->kernel) && !(row->slices > 1 && g->epilogue.gated) &&
          count_tiles(g, row) <= BROLLY_MAX_GEMM_EXTENT / fewest_splits(g, row) &&
@@ -230,12 +214,11 @@ static bool is_transposed(const brolly_gemm_t* g, int operand) {
 }
 
 static bool reads_transposed(const row_t* row, int operand) {
-  if (row->loop != BROLLY_LOOP_OVERLAPPED) return !splits_ahead(row);
+  if (row->loop != BROLLY_LOOP_OVERLAPPED) return !doubles_columns(row);
   return operand == 1 && row->n <= BROLLY_MOST_TRANSPOSED_LINES;
 }
 
 static bool needs_repacking(const brolly_gemm_t* g, const row_t* row, int operand) {
-  if (splits_ahead(row) && operand == 0) return true;
   if (is_transposed(g, operand) && !reads_transposed(row, operand)) return true;
   bool is_strided =
       g->loader == BROLLY_LOADER_STRIDED || (operand == 0 && g->loader != BROLLY_LOADER_IM2COL);
@@ -244,10 +227,9 @@ static bool needs_repacking(const brolly_gemm_t* g, const row_t* row, int operan
 
 static double repack_cycles(const brolly_target_t* target, const brolly_gemm_t* g,
                             const row_t* row) {
-  brolly_gemm_t strided = with_strided_a(g);
   double cycles = 0;
   for (int operand = 0; operand < 2; ++operand) {
-    if (needs_repacking(g, row, operand)) cycles += brolly_repack_cycles(target, &strided, operand);
+    if (needs_repacking(g, row, operand)) cycles += brolly_repack_cycles(target, g, operand);
   }
   return cycles;
 }
@@ -259,20 +241,11 @@ static brolly_status_t repack_operands(brolly_emitter_t* emitter, brolly_gemm_t*
     bool stays_transposed = is_transposed(g, operand) && reads_transposed(row, operand);
     brolly_repacking_t repacking =
         stays_transposed ? BROLLY_REPACK_TRANSPOSED : BROLLY_REPACK_ALONG_K;
-    if (splits_ahead(row) && operand == 0) repacking = BROLLY_REPACK_SPLIT;
-    if (g->loader != BROLLY_LOADER_IM2COL) {
-      BROLLY_TRY(brolly_emit_repack(emitter, g, operand, repacking));
-      continue;
-    }
-    brolly_gemm_t strided = with_strided_a(g);
-    BROLLY_TRY(brolly_emit_repack(emitter, &strided, operand, repacking));
-    g->a.data = strided.a.data;
-    g->image.pixel_stride = strided.a.stride;
+    BROLLY_TRY(brolly_emit_repack(emitter, g, operand, repacking));
   }
   return NULL;
 }
 
-// Describes split operands as the kernel sees them: bf16, with twice the columns.
 static void double_columns(brolly_gemm_t* g) {
   g->k = 2 * (int32_t)brolly_ceil_div(g->k, BROLLY_PIECE) * BROLLY_PIECE;
   g->schedule.split_depth *= 2;
@@ -356,7 +329,7 @@ brolly_status_t brolly_launch_gemm(brolly_emitter_t* emitter, brolly_gemm_t gemm
       .x = schedule->blocks,
       .threads = row->threads,
       .shared_bytes = shared_bytes(target, &gemm, row, schedule->split_depth / row->depth)};
-  if (splits_ahead(row)) double_columns(&gemm);
+  if (doubles_columns(row)) double_columns(&gemm);
   BROLLY_TRY(brolly_emit(emitter, row->kernel, grid, &gemm, sizeof gemm));
   return choice.joins ? NULL : brolly_emit_split_k(emitter, gemm);
 }

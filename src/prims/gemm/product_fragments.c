@@ -11,6 +11,8 @@ enum {
   GEMV_SHARED_BYTES = 128 * 1024,
   // Two blocks then fit in the half of a multiprocessor's memory that is shared.
   MAX_SANDWICH_COLUMNS = 3840,
+  // About what a wave of a GEMV keeps in flight.
+  RING_BYTES = 5600,
 };
 
 static bool accepts(const brolly_target_t* target, const brolly_weight_format_t* format) {
@@ -155,6 +157,16 @@ static bool offer_gemv(brolly_selector_t* selector, const brolly_fragment_gemv_t
   return brolly_offer(selector, row->kernel, cost);
 }
 
+// x queues behind the weights that a block has asked for, and memory then idles while x is
+// normalised. Holding some back fills that gap. It loses where a wave has little else to load.
+static bool gains_by_holding_back(const brolly_fragment_gemv_t* gemv, const gemv_plan_t* plan) {
+  const brolly_unit_layout_t* layout = &gemv->layout;
+  int64_t waves = plan->grid.x * plan->grid.y * plan->grid.threads / 32;
+  int64_t wave_bytes = (int64_t)layout->tiles * layout->units * layout->unit_bytes / waves;
+  if (plan->kind == BROLLY_GEMV_BATCH) return wave_bytes > RING_BYTES;
+  return plan->fuses_norm && wave_bytes > 3L * RING_BYTES;
+}
+
 // x is aligned to 16 bytes.
 static brolly_status_t emit_gemv(brolly_emitter_t* emitter, const brolly_product_t* product,
                                  const brolly_sandwich_t* sandwich) {
@@ -180,7 +192,8 @@ static brolly_status_t emit_gemv(brolly_emitter_t* emitter, const brolly_product
   gemv.tiles_per_block = (int32_t)(gemv.layout.tiles / best.grid.x);
   gemv.longer_blocks = (int32_t)(gemv.layout.tiles % best.grid.x);
   gemv.units_per_split = best.units_per_split;
-  gemv.rows = best.rows;
+  gemv.rows = (int16_t)best.rows;
+  gemv.holds_back = gains_by_holding_back(&gemv, &best);
   BROLLY_TRY(brolly_emit(emitter, selector.kernel, best.grid, &gemv, sizeof gemv));
   return brolly_emit_split_k(emitter, gemm);
 }

@@ -143,8 +143,10 @@ static void share_out_rows(const brolly_target_t* target, const gemv_row_t* row,
   // RDNA counts a pair of compute units as one processor, with twice what a block can ask for.
   bool is_rdna = target->kind == BROLLY_TARGET_AMD && target->wave_size == 32;
   int64_t processor_bytes = (int64_t)target->max_shared_bytes * (is_rdna ? 2 : 1);
-  int64_t resident = brolly_min(
-      RESIDENT_BLOCKS, processor_bytes / (x_bytes(row, gemv->split_columns) + FIXED_SHARED_BYTES));
+  // NVIDIA's registers hold half as many blocks.
+  int64_t resident =
+      brolly_min(RESIDENT_BLOCKS >> (target->kind == BROLLY_TARGET_NVIDIA),
+                 processor_bytes / (x_bytes(row, gemv->split_columns) + FIXED_SHARED_BYTES));
   int64_t most_blocks = brolly_ceil_div(resident * target->processors, gemv->x_tiles);
   int64_t runs = gemv->split_columns / run_columns(row);
   int64_t least_cost = INT64_MAX;

@@ -112,7 +112,6 @@ brolly_status_t brolly_emit_repack(brolly_emitter_t* emitter, brolly_gemm_t* gem
   brolly_grid_t grid = {.x = brolly_ceil_div(repack.pieces, THREADS), .threads = THREADS};
   brolly_kernel_id_t kernel =
       element_bytes == 2 ? BROLLY_KERNEL_gemm_repack_16 : BROLLY_KERNEL_gemm_repack_32;
-  if (repacking == BROLLY_REPACK_SPLIT) kernel = BROLLY_KERNEL_gemm_repack_split;
   return brolly_emit(emitter, kernel, grid, &repack, sizeof repack);
 }
 

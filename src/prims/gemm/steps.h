@@ -27,7 +27,6 @@ bool brolly_has_whole_pieces(const brolly_gemm_t* gemm, int operand);
 typedef enum brolly_repacking_t {
   BROLLY_REPACK_ALONG_K,
   BROLLY_REPACK_TRANSPOSED,
-  BROLLY_REPACK_SPLIT,  // along k, with each piece of float32 as two of bf16
 } brolly_repacking_t;
 
 // Replaces a strided operand by a copy that is.
