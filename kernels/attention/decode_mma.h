@@ -21,9 +21,8 @@ struct span_t {
   int splits;  // that have keys
 };
 
-template <int D>
+template <int KEYS>
 DEVICE span_t find_span(const brolly_decode_t& s, int start, int end, int stored) {
-  constexpr int KEYS = BROLLY_MMA_DECODE_KEYS(D);
   int passes = max((end - start + KEYS - 1) / KEYS, 1);
   // A second pass costs less than merging two blocks.
   int passes_per_split = passes <= 2 ? 2 : (passes + s.splits - 1) / s.splits;
@@ -200,10 +199,9 @@ DEVICE merged_t merge_rows(const float* row, int column, int count, int stride) 
   return merged;
 }
 
-template <typename T, typename Head, int D, int BLOCK_WAVES, bool UPDATES>
+template <typename T, typename Head, int D, int BLOCK_WAVES, int KEYS, bool UPDATES>
 struct MmaDecode {
   static constexpr bool IS_GENERAL = Head::IS_GENERAL;
-  static constexpr int KEYS = BROLLY_MMA_DECODE_KEYS(D);
   static constexpr int ROWS = KEYS / BLOCK_WAVES;
   using Buffer = buffer_t<D, ROWS, Head>;
 
@@ -271,7 +269,7 @@ struct MmaDecode {
     int32_t guess = (int32_t)shuffle_bits((uint32_t)load_latest(latest), 0);
     for (;;) {
       int past = guess < a.keys ? max(guess, 0) : 0;
-      span_t span = find_span<D>(s, max(past - a.before, 0), past + 1, past);
+      span_t span = find_span<KEYS>(s, max(past - a.before, 0), past + 1, past);
       keys.start(span, span.first + wave * ROWS);
       values.start(span, span.first + wave * ROWS);
       wait_for_previous_kernel();
@@ -284,7 +282,7 @@ struct MmaDecode {
   }
 
   DEVICE_METHOD span_t start(brolly_key_range_t range, int wave) const {
-    span_t span = find_span<D>(s, range.start, range.end, range.end);
+    span_t span = find_span<KEYS>(s, range.start, range.end, range.end);
     keys.start(span, span.first + wave * ROWS);
     values.start(span, span.first + wave * ROWS);
     int index = thread_index() / (D / 8);
@@ -332,9 +330,8 @@ struct MmaDecode {
     int column = thread_index() % (D / 2) * 2;
     float* partials = s.partials + (int64_t)block_x() * s.splits * PARTIAL;
     for (int index = thread_index() / (D / 2); index < tile.count; index += QUERY_STEP) {
-      merged_t merged =
-          merge_rows<D, BLOCK_WAVES>((float*)dynamic_shared() + index * (D + 4), column, waves,
-                                     BROLLY_MMA_DECODE_BYTES / 4 / BLOCK_WAVES);
+      merged_t merged = merge_rows<D, BLOCK_WAVES>((float*)dynamic_shared() + index * (D + 4),
+                                                   column, waves, ROWS * D);
       if (splits == 1) {
         store_result(index, column, merged);
         continue;
@@ -402,9 +399,9 @@ struct MmaDecode {
   }
 };
 
-template <typename T, typename Head, int D, int BLOCK_WAVES, bool UPDATES>
+template <typename T, typename Head, int D, int BLOCK_WAVES, int KEYS, bool UPDATES>
 DEVICE void decode(const brolly_decode_t& s) {
-  using Loop = MmaDecode<T, Head, D, BLOCK_WAVES, UPDATES>;
+  using Loop = MmaDecode<T, Head, D, BLOCK_WAVES, KEYS, UPDATES>;
   SHARED __attribute__((aligned(16))) T fresh[FRESH_ROWS][D + 8];
   static_assert(sizeof(fresh) < BROLLY_MMA_DECODE_STATIC_BYTES);
   allow_next_kernel();
@@ -442,9 +439,10 @@ DEVICE void decode(const brolly_decode_t& s) {
   }
 }
 
-#define INSTANCE(name, type, keys, head_size, waves, updates)                          \
-  KERNEL(name, (waves) * 32, 2, const brolly_decode_t s) {                             \
-    decode<ELEMENT_##type, HEAD_##keys<ELEMENT_##type>, head_size, waves, updates>(s); \
+#define INSTANCE(name, type, problems, head_size, waves, keys, updates, blocks) \
+  KERNEL(name, (waves) * 32, (blocks) + 1, const brolly_decode_t s) {           \
+    using T = ELEMENT_##type;                                                   \
+    decode<T, HEAD_##problems<T>, head_size, waves, keys, updates>(s);          \
   }
 
 #endif  // BROLLY_KERNELS_ATTENTION_DECODE_MMA_H_

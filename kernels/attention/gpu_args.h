@@ -19,12 +19,9 @@ enum {
   BROLLY_DECODE_QUERIES = 8,
   // Keys a step, in the portable kernel.
   BROLLY_DECODE_KEYS = 64,
-  // What NVIDIA's kernel holds of keys and values, and a bound on its other shared memory.
-  BROLLY_MMA_DECODE_BYTES = 65536,
+  // A bound on what NVIDIA's kernel has in shared memory beside a step's keys and values.
   BROLLY_MMA_DECODE_STATIC_BYTES = 8192,
 };
-
-#define BROLLY_MMA_DECODE_KEYS(head_size) (BROLLY_MMA_DECODE_BYTES / 4 / (head_size))
 
 // A row of partial results is a query's sums in whole pieces, then a piece that starts with its
 // largest score and its total.
@@ -68,8 +65,6 @@ enum {
   ((queries) / 16 / (tiles) * BROLLY_MMA_PREFILL_PARTS(head_size))
 #define BROLLY_MMA_PREFILL_BYTES(head_size, queries, keys, buffers) \
   (((queries) + 2 * (buffers) * (keys)) * (head_size) * 2)
-#define BROLLY_WGMMA_PREFILL_BYTES(head_size) \
-  (BROLLY_WGMMA_PREFILL_STAGES * BROLLY_WGMMA_PREFILL_KEYS * (head_size) * 2)
 
 // Copies rows of any alignment into dense, whole pieces. Sizes and strides count pairs of bytes, so
 // that one kernel serves every type.
@@ -86,7 +81,8 @@ typedef struct brolly_align_rows_t {
 
 typedef struct brolly_kv_append_t {
   brolly_attention_t attention;
-  int64_t blocks;
+  int32_t blocks;
+  int32_t parts;  // along y; with two, the queries have blocks of their own
 } brolly_kv_append_t;
 
 #endif  // BROLLY_KERNELS_ATTENTION_GPU_ARGS_H_

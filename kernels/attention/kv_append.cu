@@ -12,11 +12,15 @@ DEVICE void clear_output(const brolly_sdpa_t& a, int row) {
 
 template <typename T, bool IS_GENERAL>
 DEVICE void append_tokens(const brolly_kv_append_t& arguments) {
-  begin_kernel();
+  allow_next_kernel();
   const brolly_attention_t& attention = arguments.attention;
   const brolly_sdpa_t& a = attention.sdpa;
+  int first_row = block_after_arguments(arguments, a);
+  bool takes_queries = block_y() == 0;
+  bool takes_keys = block_y() == arguments.parts - 1;
+  wait_for_previous_kernel();
   int rows = IS_GENERAL ? brolly_token_rows(&a) : a.batch * a.queries;
-  for (int row = block_x(); row < rows; row += (int)arguments.blocks) {
+  for (int row = first_row; row < rows; row += arguments.blocks) {
     brolly_new_token_t at = {row, row / a.queries, row % a.queries};
     if (IS_GENERAL) {
       at = brolly_new_token(&a, row);
@@ -24,12 +28,12 @@ DEVICE void append_tokens(const brolly_kv_append_t& arguments) {
       at.past = brolly_cached_tokens(&a, at.sequence);
     }
     if (IS_GENERAL && at.token < 0) {
-      clear_output<T>(a, row);
+      if (takes_queries) clear_output<T>(a, row);
       continue;
     }
     int slot = IS_GENERAL ? brolly_new_slot(&attention, at) : at.past + at.token;
-    int kv_heads = IS_GENERAL && slot < 0 ? 0 : attention.update.kv_heads;
-    prepare_heads<IS_GENERAL>(attention, at, slot, {0, a.heads}, {0, kv_heads},
+    int kv_heads = !takes_keys || (IS_GENERAL && slot < 0) ? 0 : attention.update.kv_heads;
+    prepare_heads<IS_GENERAL>(attention, at, slot, {0, takes_queries ? a.heads : 0}, {0, kv_heads},
                               (T*)a.query.data + row * a.query.row_stride, a.head_size);
   }
 }

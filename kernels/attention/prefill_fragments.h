@@ -45,31 +45,47 @@ struct FragmentEngine {
     }
   }
 
-  // The weights of 16 rows of values, as the first operand of a product.
+  // The weights of 16 rows of values, in the order of a product's first operand.
+  template <int PIECES>
+  DEVICE float8 step_weights(const float8 (&weights)[PIECES][LANE_QUERIES], int tile, int step) {
+    float8 values;
+    UNROLL for (int i = 0; i < PIECE; i++) {
+      values[i] = weights[step / 2][2 * tile + i / 2 % 2][step % 2 * 4 + i / 4 * 2 + i % 2];
+    }
+    return values;
+  }
+
   template <int PIECES>
   DEVICE uint4 pack_weights(const float8 (&weights)[PIECES][LANE_QUERIES], int tile, int step) {
+    float8 values = step_weights(weights, tile, step);
     uint4 operand;
-    UNROLL for (int i = 0; i < 4; i++) {
-      const float8& piece = weights[step / 2][2 * tile + i % 2];
-      int at = step % 2 * 4 + i / 2 * 2;
-      operand[i] = pack_pair<T>(piece[at], piece[at + 1]);
-    }
+    UNROLL for (int i = 0; i < 4; i++) operand[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
     return operand;
   }
 
-  // Unlike keys, channels are not interleaved, so the four lanes of a query transpose their pairs.
-  DEVICE Piece<T> output_piece(float8 sums) {
-    uint4 pairs = BIT_CAST(uint4, CONVERT(Piece<T>, sums));
+  // Among the four lanes of a query.
+  DEVICE uint4 transpose_words(uint4 words) {
     UNROLL for (int bit = 1; bit <= 2; bit *= 2) {
       bool is_upper = lane_index() & bit;
       UNROLL for (int i = 0; i < 4; i++) {
         if (i & bit) continue;
-        uint32_t received = shuffle_xor_bits(is_upper ? pairs[i] : pairs[i | bit], bit);
-        pairs[i] = is_upper ? received : pairs[i];
-        pairs[i | bit] = is_upper ? pairs[i | bit] : received;
+        uint32_t received = shuffle_xor_bits(is_upper ? words[i] : words[i | bit], bit);
+        words[i] = is_upper ? received : words[i];
+        words[i | bit] = is_upper ? words[i | bit] : received;
       }
     }
-    return BIT_CAST(Piece<T>, pairs);
+    return words;
+  }
+
+  // Unlike keys, channels are not interleaved, so the lanes transpose their pairs.
+  DEVICE Piece<T> output_piece(float8 sums) {
+    if constexpr (sizeof(T) == 2) {
+      return BIT_CAST(Piece<T>, transpose_words(BIT_CAST(uint4, CONVERT(Piece<T>, sums))));
+    } else {
+      sums.even = BIT_CAST(float4, transpose_words(BIT_CAST(uint4, (float4)sums.even)));
+      sums.odd = BIT_CAST(float4, transpose_words(BIT_CAST(uint4, (float4)sums.odd)));
+      return sums;
+    }
   }
 };
 

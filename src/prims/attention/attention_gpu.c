@@ -115,6 +115,9 @@ static void offer_decode(choice_t* choice, const brolly_decode_kernel_t* kernel)
       .latency = BLOCK_CYCLES,
       .bytes = memory_bytes(a),
       .extra = (splits > 1) * MERGE_CYCLES / 2 + appends_first * BROLLY_LAUNCH_CYCLES};
+  // Small blocks take more steps, which only a neighbour on their processor makes up for.
+  bool is_small = kernel->shared_bytes && kernel->resident > 1;
+  if (is_small && tiles <= choice->selector.target->processors) cost.extra += MERGE_CYCLES;
   if (!brolly_offer(&choice->selector, kernel->id, cost)) return;
   choice->decode = kernel;
   choice->prefill = NULL;

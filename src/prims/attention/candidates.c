@@ -4,24 +4,25 @@
 #include "kernels/attention/gpu_args.h"
 
 const brolly_decode_kernel_t brolly_decode_kernels[] = {
-#define ROW(name, chips, element, kind, size, waves, updates)               \
-  {.id = BROLLY_KERNEL_##name,                                              \
-   .type = BROLLY_TYPE_##element,                                           \
-   .problems = BROLLY_PROBLEMS_##kind,                                      \
-   .head_size = (size),                                                     \
-   .queries = BROLLY_DECODE_QUERIES,                                        \
-   .keys = BROLLY_MMA_DECODE_KEYS(size),                                    \
-   .threads = (waves) * 32,                                                 \
-   .shared_bytes = BROLLY_MMA_DECODE_BYTES,                                 \
-   .resident = 2,                                                           \
-   .filling = 1,                                                            \
-   .key_cycles = BROLLY_PROBLEMS_##kind == BROLLY_PROBLEMS_DENSE ? 14 : 15, \
-   .needs_aligned_rows = true,                                              \
-   .needs_update = (updates),                                               \
-   .updated_heads =                                                         \
+#define ROW(name, chips, element, kind, size, waves, step, updates, blocks)                    \
+  {.id = BROLLY_KERNEL_##name,                                                                 \
+   .type = BROLLY_TYPE_##element,                                                              \
+   .problems = BROLLY_PROBLEMS_##kind,                                                         \
+   .head_size = (size),                                                                        \
+   .queries = BROLLY_DECODE_QUERIES,                                                           \
+   .keys = (step),                                                                             \
+   .threads = (waves) * 32,                                                                    \
+   .shared_bytes = 4 * (step) * (size),                                                        \
+   .resident = (blocks),                                                                       \
+   .filling = (blocks),                                                                        \
+   .key_cycles = ((blocks) > 1 ? 20 : 14) + (BROLLY_PROBLEMS_##kind != BROLLY_PROBLEMS_DENSE), \
+   .needs_aligned_rows = true,                                                                 \
+   .needs_update = (updates),                                                                  \
+   .updated_heads =                                                                            \
        (updates) || BROLLY_PROBLEMS_##kind == BROLLY_PROBLEMS_GENERAL ? INT32_MAX : 0},
-#include "kernels/attention/decode_general_nvidia.inc"
 #include "kernels/attention/decode_nvidia.inc"
+// Where memory binds, all cost the same and the first is taken.
+#include "kernels/attention/decode_general_nvidia.inc"
 #undef ROW
 
 #define ROW(name, chips, element, tile, is_aligned, blocks, cycles) \
@@ -42,21 +43,30 @@ const brolly_decode_kernel_t brolly_decode_kernels[] = {
     {0}};
 
 const brolly_prefill_kernel_t brolly_prefill_kernels[] = {
-#define ROW(name, chips, element, kind, size, adjusts, speed)                    \
-  {.id = BROLLY_KERNEL_##name,                                                   \
-   .type = BROLLY_TYPE_##element,                                                \
-   .head_size = (size),                                                          \
-   .channels = (size),                                                           \
-   .queries = BROLLY_WGMMA_PREFILL_QUERIES,                                      \
-   .keys = BROLLY_WGMMA_PREFILL_KEYS,                                            \
-   .threads = BROLLY_RING_THREADS,                                               \
-   .shared_bytes = BROLLY_WGMMA_PREFILL_BYTES(size) + BROLLY_RING_BARRIER_BYTES, \
-   .resident = 1,                                                                \
-   .rate = (speed),                                                              \
-   .problems = BROLLY_PROBLEMS_##kind,                                           \
-   .adjusts_scores = (adjusts),                                                  \
-   .is_persistent = true},
+#define ROW(name, chips, element, kind, size, adjusts, speed)                                  \
+  {.id = BROLLY_KERNEL_##name,                                                                 \
+   .type = BROLLY_TYPE_##element,                                                              \
+   .head_size = (size),                                                                        \
+   .channels = (size),                                                                         \
+   .queries = BROLLY_WGMMA_PREFILL_QUERIES,                                                    \
+   .keys = BROLLY_WGMMA_PREFILL_KEYS,                                                          \
+   .threads = BROLLY_RING_THREADS,                                                             \
+   .shared_bytes =                                                                             \
+       BROLLY_WGMMA_PREFILL_STAGES * BROLLY_WGMMA_PREFILL_KEYS * (size) * (IS_SPLIT ? 4 : 2) + \
+       BROLLY_RING_BARRIER_BYTES,                                                              \
+   .resident = 1,                                                                              \
+   .rate = (speed),                                                                            \
+   .problems = BROLLY_PROBLEMS_##kind,                                                         \
+   .adjusts_scores = (adjusts),                                                                \
+   .is_persistent = true,                                                                      \
+   .splits_floats = IS_SPLIT},
+#define IS_SPLIT false
+#include "kernels/attention/prefill_bf16_hopper.inc"
 #include "kernels/attention/prefill_hopper.inc"
+#undef IS_SPLIT
+#define IS_SPLIT true
+#include "kernels/attention/prefill_split_hopper.inc"
+#undef IS_SPLIT
 #undef ROW
 
 #define ROW(name, chips, element, kind, size, tile, tiles, step, buffers, adjusts, blocks, speed) \

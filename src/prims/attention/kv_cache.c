@@ -106,8 +106,9 @@ static brolly_status_t launch_append(brolly_emitter_t* emitter,
     return brolly_emit(emitter, brolly_simd_kernel(target, BROLLY_KERNEL_cpu_kv_append_portable),
                        grid, attention, sizeof(*attention));
   }
-  brolly_kv_append_t arguments = {*attention, brolly_min(rows, MAX_BLOCKS)};
-  brolly_grid_t grid = {arguments.blocks, .threads = BROLLY_PORTABLE_THREADS};
+  brolly_kv_append_t arguments = {*attention, (int32_t)brolly_min(rows, MAX_BLOCKS),
+                                  rows < target->processors ? 2 : 1};
+  brolly_grid_t grid = {arguments.blocks, arguments.parts, .threads = BROLLY_PORTABLE_THREADS};
   return brolly_emit(emitter, find_append(attention), grid, &arguments, sizeof(arguments));
 }
 
