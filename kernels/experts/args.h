@@ -12,8 +12,10 @@ enum {
   BROLLY_MAX_EXPERTS = 4096,
   // The most choices of a token that a GEMV takes.
   BROLLY_MAX_GEMV_TERMS = 32,
-  // The runs, or the units, that a lane of a GEMV keeps in flight.
+  // The runs that a lane of a row-major GEMV keeps in flight.
   BROLLY_EXPERT_GEMV_LOADS = 4,
+  // Of the GEMV of fragments, that fit on a processor.
+  BROLLY_FRAGMENT_EXPERT_BLOCKS = 2,
 };
 
 typedef struct brolly_choice_t {
@@ -117,7 +119,10 @@ typedef struct brolly_expert_gemv_t {
   brolly_divisor_t term_loads;  // the runs or units of one term
   int32_t terms;
   int32_t is_weighted;
-  int32_t team;  // the lanes that share a pair of rows, or the waves that share a tile
+  int32_t team;  // the lanes that share a pair of row-major rows
+  // Of fragments, as in brolly_fragment_gemv_t.
+  int32_t tiles_per_block;
+  int32_t longer_blocks;
   int32_t reserved;
 } brolly_expert_gemv_t;
 

@@ -20,6 +20,7 @@ typedef struct mixture_case_t {
   bool is_fp4;
   const brolly_product_family_t* family;  // NULL for the target's choice
   int tokens;
+  bool is_symmetric;
   int hidden;
   int inner;
   bool gated;
@@ -62,12 +63,15 @@ static brolly_weight_rows_t draw_stored(trial_t* trial, const mixture_case_t* te
   for (int64_t i = 0; i < rows * columns; ++i) {
     int64_t block = i % columns / BLOCK;
     int code = field_of(codes, i, bits);
-    int zero = field_of(zeros, i / columns * zero_bytes * 8 / bits + block, bits);
+    int zero = test->is_symmetric
+                   ? 1 << (bits - 1)
+                   : field_of(zeros, i / columns * zero_bytes * 8 / bits + block, bits);
     scale = tensor_get(scales, i / columns * blocks + block);
     out_values[i] = test->is_fp4 ? (code < 8 ? 1 : -1) * levels[code % 8] * exp2(scale - 127)
                                  : (code - zero) * scale;
   }
-  return (brolly_weight_rows_t){codes->device, scales->device, test->is_fp4 ? NULL : zeros->device};
+  return (brolly_weight_rows_t){codes->device, scales->device,
+                                test->is_fp4 || test->is_symmetric ? NULL : zeros->device};
 }
 
 static void* make_bytes(trial_t* trial, const char* name, int64_t count) {
@@ -80,7 +84,7 @@ static expert_stack_t load_stack(trial_t* trial, const mixture_case_t* test, int
   int block = test->bits ? BLOCK : 0;
   expert_stack_t stack = {
       .weight = {.format = {EXPERTS * packed_rows, columns, test->type, test->bits, block,
-                            test->bits && !test->is_fp4},
+                            test->bits && !test->is_fp4 && !test->is_symmetric},
                  .stored = {rows, packed_rows, columns, test->bits, block,
                             test->is_fp4 ? BROLLY_CODES_MXFP4 : BROLLY_CODES_INTEGER,
                             .scale_type = test->type, .zero_type = BROLLY_TYPE_U8}},
@@ -209,8 +213,8 @@ static const mixture_case_t rows[] = {
   {#name, BROLLY_TYPE_##type, bits, is_fp4, &brolly_product_row_major, 2},
 #include "kernels/experts/gemv.inc"
 #undef ROW
-#define ROW(name, chips, type, bits, is_fp4, ...) \
-  {#name, BROLLY_TYPE_##type, bits, is_fp4, &brolly_product_fragments, 2},
+#define ROW(name, chips, type, bits, is_fp4, zeros, ...) \
+  {#name, BROLLY_TYPE_##type, bits, is_fp4, &brolly_product_fragments, 2, !(zeros)},
 #include "kernels/experts/gemv_nvidia.inc"
 #undef ROW
 #define ROW(name, chips, type, loader, mma, is_split, m, ...) \

@@ -10,15 +10,16 @@ typedef struct row_t {
   int32_t bits;
   bool is_fp4;
   bool takes_fragments;
+  bool takes_zero_points;
 } row_t;
 
 static const row_t rows[] = {
 #define ROW(name, chips, type, bits, is_fp4, instructions) \
-  {BROLLY_KERNEL_##name, BROLLY_TYPE_##type, bits, is_fp4, false},
+  {BROLLY_KERNEL_##name, BROLLY_TYPE_##type, bits, is_fp4, false, true},
 #include "kernels/experts/gemv.inc"
 #undef ROW
-#define ROW(name, chips, type, bits, is_fp4, blocks) \
-  {BROLLY_KERNEL_##name, BROLLY_TYPE_##type, bits, is_fp4, true},
+#define ROW(name, chips, type, bits, is_fp4, zeros, ring) \
+  {BROLLY_KERNEL_##name, BROLLY_TYPE_##type, bits, is_fp4, true, zeros},
 #include "kernels/experts/gemv_nvidia.inc"
 #undef ROW
 };
@@ -36,49 +37,72 @@ enum {
   FIXED_SHARED_BYTES = 1024,
   // With the smallest teams a block takes BROLLY_PACK_ROW_ALIGNMENT rows.
   MIN_TEAM_LANES = 8,
-  MIN_TEAM_WAVES = 2,
+  // Their sums take little of the shared memory.
+  MAX_BLOCK_TILES = 64,
+  TILE_SUM_BYTES = 64,
+  // A block could stream so many units in the time that it takes to start and to end.
+  BLOCK_UNITS = 48,
 };
 
 static bool has_fragments(const brolly_expert_problem_t* problem) {
   return problem->loader >= BROLLY_LOADER_PACKED;
 }
 
+static int32_t staged_bytes(const brolly_expert_gemv_t* gemv, int64_t columns) {
+  int64_t bytes = gemv->terms * columns * brolly_type_size(gemv->product.format.type);
+  return (int32_t)brolly_min(bytes, INT32_MAX / 2);
+}
+
+static void plan_row_major(const brolly_target_t* target, brolly_expert_gemv_t* gemv,
+                           brolly_grid_t* grid) {
+  const brolly_weight_format_t* format = &gemv->product.format;
+  gemv->rows = brolly_row_layout(format);
+  gemv->term_loads =
+      brolly_divisor(gemv->rows.columns / (format->bits ? 128 / format->bits : BROLLY_PIECE));
+  grid->shared_bytes = staged_bytes(gemv, gemv->rows.columns);
+  // A smaller team is better if it still has all its loads in flight at once, or if the device is
+  // full anyway, since each block first waits for its choices and its x.
+  int64_t loads = (int64_t)gemv->terms * gemv->term_loads.value;
+  for (gemv->team = target->wave_size;; gemv->team /= 2) {
+    grid->x = brolly_ceil_div(gemv->product.rows, 2 * THREADS / gemv->team);
+    bool is_full = grid->x * grid->y >= (int64_t)4 * RESIDENT_BLOCKS * target->processors;
+    if (gemv->team == MIN_TEAM_LANES) return;
+    if (!is_full && loads > BROLLY_EXPERT_GEMV_LOADS * gemv->team / 2) return;
+  }
+}
+
+// Blocks fill whole rounds of the device's slots, as few as leave each an even share.
+static void plan_fragments(const brolly_target_t* target, brolly_expert_gemv_t* gemv,
+                           brolly_grid_t* grid) {
+  gemv->units = brolly_unit_layout(&gemv->product.format);
+  gemv->term_loads = brolly_divisor(gemv->units.units);
+  int64_t tiles = 2 * brolly_ceil_div(gemv->product.rows, BROLLY_BAND_ROWS);
+  int64_t slots = (int64_t)BROLLY_FRAGMENT_EXPERT_BLOCKS * target->processors;
+  int64_t fewest_rounds = brolly_ceil_div(brolly_ceil_div(tiles, MAX_BLOCK_TILES) * grid->y, slots);
+  int64_t least = INT64_MAX;
+  for (int64_t rounds = fewest_rounds; rounds <= 4 * fewest_rounds; ++rounds) {
+    int64_t blocks = rounds * slots / grid->y;
+    int64_t block_units = brolly_ceil_div(tiles, blocks) * gemv->terms * gemv->units.units;
+    if (rounds * (block_units + BLOCK_UNITS) >= least) continue;
+    least = rounds * (block_units + BLOCK_UNITS);
+    grid->x = blocks;
+  }
+  gemv->tiles_per_block = (int32_t)(tiles / grid->x);
+  gemv->longer_blocks = (int32_t)(tiles % grid->x);
+  grid->shared_bytes = staged_bytes(gemv, (int64_t)gemv->units.units * BROLLY_UNIT_COLUMNS) +
+                       (gemv->tiles_per_block + THREADS / target->wave_size) * TILE_SUM_BYTES;
+}
+
 // Everything but the choices, and the grid.
 static brolly_grid_t plan(const brolly_target_t* target, const brolly_expert_problem_t* problem,
                           brolly_expert_gemv_t* out_gemv) {
-  const brolly_weight_format_t* format = &problem->product.format;
   memset(out_gemv, 0, sizeof(*out_gemv));
   out_gemv->product = problem->product;
   out_gemv->x_share = brolly_divisor(problem->is_second ? 1 : problem->k);
   out_gemv->terms = problem->is_second ? problem->k : 1;
   out_gemv->is_weighted = problem->is_second;
-  brolly_grid_t grid = {.y = brolly_choice_count(problem) / out_gemv->terms, .threads = THREADS};
-  int32_t team = target->wave_size;
-  int32_t least_team = MIN_TEAM_LANES;
-  int32_t member_rows = 2 * THREADS;  // of a block whose teams have one member
-  if (has_fragments(problem)) {
-    out_gemv->units = brolly_unit_layout(format);
-    out_gemv->term_loads = brolly_divisor(out_gemv->units.units);
-    team = THREADS / target->wave_size;
-    least_team = MIN_TEAM_WAVES;
-    member_rows = 16 * team;
-  } else {
-    out_gemv->rows = brolly_row_layout(format);
-    int32_t columns = out_gemv->rows.columns;
-    out_gemv->term_loads =
-        brolly_divisor(columns / (format->bits ? 128 / format->bits : BROLLY_PIECE));
-    grid.shared_bytes = (int32_t)brolly_min(
-        (int64_t)out_gemv->terms * columns * brolly_type_size(format->type), INT32_MAX / 2);
-  }
-  // A smaller team is better if it still has all its loads in flight at once, or if the device is
-  // full anyway, since each block first waits for its choices and its x.
-  int64_t loads = (int64_t)out_gemv->terms * out_gemv->term_loads.value;
-  for (;; team /= 2) {
-    grid.x = brolly_ceil_div(problem->product.rows, member_rows / team);
-    bool is_full = grid.x * grid.y >= (int64_t)4 * RESIDENT_BLOCKS * target->processors;
-    if (team == least_team || (!is_full && loads > BROLLY_EXPERT_GEMV_LOADS * team / 2)) break;
-  }
-  out_gemv->team = team;
+  brolly_grid_t grid = {1, brolly_choice_count(problem) / out_gemv->terms, .threads = THREADS};
+  (has_fragments(problem) ? plan_fragments : plan_row_major)(target, out_gemv, &grid);
   return grid;
 }
 
@@ -88,7 +112,7 @@ brolly_selector_t brolly_choose_expert_gemv(const brolly_target_t* target,
   brolly_selector_t selector = {target};
   int64_t choices = brolly_choice_count(problem);
   if (target->kind == BROLLY_TARGET_CPU || problem->k > BROLLY_MAX_GEMV_TERMS ||
-      choices > MAX_LINES || (has_fragments(problem) && (uintptr_t)product->x % 4)) {
+      choices > MAX_LINES || (has_fragments(problem) && (uintptr_t)product->x % 16)) {
     return selector;
   }
   brolly_expert_gemv_t gemv;
@@ -104,7 +128,8 @@ brolly_selector_t brolly_choose_expert_gemv(const brolly_target_t* target,
   for (const row_t* row = rows; row < rows + BROLLY_COUNT_OF(rows); ++row) {
     if (row->type == product->format.type && row->bits == product->format.bits &&
         row->is_fp4 == brolly_is_fp4(problem->loader) &&
-        row->takes_fragments == has_fragments(problem)) {
+        row->takes_fragments == has_fragments(problem) &&
+        (row->takes_zero_points || !product->format.has_zero_points)) {
       brolly_offer(&selector, row->kernel, cost);
     }
   }
