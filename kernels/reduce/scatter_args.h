@@ -3,6 +3,7 @@
 #ifndef BROLLY_KERNELS_REDUCE_SCATTER_ARGS_H_
 #define BROLLY_KERNELS_REDUCE_SCATTER_ARGS_H_
 
+#include "kernels/divisor.h"
 #include "kernels/reduce/sort_args.h"
 
 // Of sorted updates, each level holds the result of 2^this many of the level below.
@@ -54,12 +55,21 @@ typedef struct brolly_scatter_cells_t {
   int32_t is_second_pass;
 } brolly_scatter_cells_t;
 
+// The same as brolly_targets_t for most scatters of single elements: those whose updates have at
+// most three axes once merged, and whose places fit in 31 bits.
+typedef struct brolly_short_targets_t {
+  brolly_divisor_t dims[2];
+  int32_t strides[3];
+  int32_t exist;
+} brolly_short_targets_t;
+
 // An item of the first kernel is 16 bytes of cells, one of the second an element of the updates, or
 // without a reduction an update, and one of the third an element of y.
 typedef struct brolly_scatter_atomic_t {
   brolly_work_t work;
   brolly_scatter_t scatter;
   brolly_targets_t targets;
+  brolly_short_targets_t short_targets;
   brolly_scatter_cells_t cells;
   const void* table;
   void* memory;  // of all the cells

@@ -2,6 +2,7 @@
 // table. scatter_args.h says what the cells hold.
 #include "kernels/arch/dialect_gpu.h"
 
+#include "kernels/arch/lanes.h"
 #include "kernels/reduce/fixed_point.h"
 #include "kernels/reduce/scatter.h"
 #include "kernels/reduce/skeleton.h"
@@ -81,8 +82,8 @@ DEVICE int64_t load_first_index(const brolly_scatter_atomic_t& a, int64_t at) {
   return load_index(&a.targets, update_of(a, at), 0);
 }
 
-// Calls take(at, bits, first index) for each of the thread's floats, several of which are loaded at
-// once with their indices.
+// Calls take(bits, cell) for each of the thread's floats, several of which are loaded at once with
+// their indices.
 template <typename Take>
 DEVICE void for_each_float(const brolly_scatter_atomic_t& a, Take take) {
   constexpr int AT_ONCE = 4;
@@ -98,16 +99,47 @@ DEVICE void for_each_float(const brolly_scatter_atomic_t& a, Take take) {
       loaded[i] = load_float_bits(a.scatter.updates, own);
     }
     KEEP_ROLLED for (int i = 0; i < AT_ONCE && at < end; ++i, at += BROLLY_SIMPLE_THREADS) {
-      take(first + at, loaded.x, indices.x);
+      take(loaded.x, find_cell(a, first + at, indices.x));
       loaded = loaded.yzwx;
       indices = indices.yzwx;
     }
   }
 }
 
+DEVICE int find_short_cell(const brolly_scatter_atomic_t& a, int at, int64_t index) {
+  const brolly_short_targets_t& targets = a.short_targets;
+  int cell = (int)brolly_checked_index(a.targets.fault, index, a.targets.axis_lengths[0]) *
+             (int)a.targets.axis_strides[0];
+  UNROLL for (int axis = 0; axis < 2; ++axis) {
+    cell += brolly_take_digit(&at, targets.dims[axis]) * targets.strides[axis];
+  }
+  return cell + at * targets.strides[2];
+}
+
+// The same with short targets, in a third of the instructions.
+template <typename Take>
+DEVICE void for_each_short_float(const brolly_scatter_atomic_t& a, Take take) {
+  constexpr int STEP = BROLLY_SIMPLE_THREADS;
+  int first = block_x() * (int)a.work.per_block;
+  int end = min((int)a.work.items, first + (int)a.work.per_block);
+  KEEP_ROLLED for (int at = first + thread_index(); at < end;) {
+    int count = min((end - at + STEP - 1) / STEP, LANES);
+    int64_t indices[LANES];
+    float values[LANES];
+    if (a.targets.index_type == BROLLY_TYPE_I64) {
+      load_integer_lanes(indices, count, a.targets.indices, BROLLY_TYPE_I64, at, STEP);
+    } else {
+      load_integer_lanes(indices, count, a.targets.indices, BROLLY_TYPE_I32, at, STEP);
+    }
+    load_float_lanes(values, count, a.scatter.updates.data, a.scatter.updates.type, at, STEP);
+    UNROLL for (int i = 0; i < LANES; ++i, at += STEP) {
+      if (i < count) take(bits_from_float(values[i]), find_short_cell(a, at, indices[i]));
+    }
+  }
+}
+
 DEVICE void gather_factors(const brolly_scatter_atomic_t& a, Pending& pending) {
-  for_each_float(a, [&](int64_t at, uint32_t bits, int64_t index) INLINED {
-    int64_t cell = find_cell(a, at, index);
+  for_each_float(a, [&](uint32_t bits, int64_t cell) INLINED {
     uint32_t magnitude = bits & MAGNITUDE;
     uint32_t flags = (magnitude == 0 || magnitude > INFINITE ? HAS_ZERO : 0u) |
                      (magnitude >= INFINITE ? HAS_INFINITY : 0u);
@@ -124,10 +156,9 @@ DEVICE void gather_terms(const brolly_scatter_atomic_t& a, Pending& pending) {
   const brolly_scatter_cells_t& cells = a.cells;
   if (cells.is_second_pass && !cells.blocks_with_rests[block_x()]) return;
   int top_exponent = *cells.top_exponent;
-  for_each_float(a, [&](int64_t at, uint32_t bits, int64_t index) INLINED {
+  auto take = [&](uint32_t bits, int64_t cell) INLINED {
     Fixed fixed = to_fixed(bits, top_exponent, cells.fraction_bits);
     if (cells.is_second_pass && fixed.is_exact) return;
-    int64_t cell = find_cell(a, at, index);
     if (cells.is_second_pass) {
       uint32_t peak = cells.peaks[cell];
       fixed = to_fixed(bits, exponent_of(peak), cells.fraction_bits);
@@ -142,7 +173,8 @@ DEVICE void gather_terms(const brolly_scatter_atomic_t& a, Pending& pending) {
       return;
     }
     pending.take(cell, fixed.value);
-  });
+  };
+  a.short_targets.exist ? for_each_short_float(a, take) : for_each_float(a, take);
 }
 
 DEVICE void gather_updates(const brolly_scatter_atomic_t& a) {

@@ -6,7 +6,7 @@
 
 // A thread joins its own updates that meet, so it takes several once the device is full.
 #define THREADS_A_PROCESSOR 768
-#define MAX_ITEMS_A_THREAD 16
+#define MAX_ITEMS_A_THREAD 8
 // Of a processor, for an element that is in a run of its neighbours, and for one that is alone.
 #define CYCLES_IN_A_RUN 1.5
 #define CYCLES_ALONE 3.0
@@ -192,12 +192,29 @@ static cell_counts_t count_cells(const problem_t* problem) {
   return counts;
 }
 
+static brolly_short_targets_t shorten_targets(const problem_t* problem) {
+  const brolly_targets_t* targets = &problem->targets;
+  brolly_short_targets_t shortened = {.exist = true};
+  if (problem->scatter.run.value != 1 || targets->depth != 1 || targets->extent.rank > 3 ||
+      brolly_max(count_updates(problem), problem->slices) > INT32_MAX / 2) {
+    return (brolly_short_targets_t){0};
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    bool exists = axis < targets->extent.rank;
+    shortened.strides[axis] = exists ? (int32_t)targets->strides[axis] : 0;
+    if (axis < 2)
+      shortened.dims[axis] = brolly_divisor(exists ? (int32_t)targets->extent.dims[axis] : 1);
+  }
+  return shortened;
+}
+
 static brolly_status_t emit_atomic(brolly_emitter_t* emitter, const problem_t* problem) {
   enum { CLEARED_BYTES = 16 };
   int64_t run = problem->scatter.run.value;
   int64_t updates = count_updates(problem);
   brolly_scatter_atomic_t a = {.scatter = problem->scatter,
                                .targets = problem->targets,
+                               .short_targets = shorten_targets(problem),
                                .table = problem->table->data,
                                .update_elements = updates * run};
   cell_counts_t counts = count_cells(problem);
