@@ -62,10 +62,9 @@ class Completion:
         # The last token is never run, so it needs no room in the cache.
         room = min(capacity + 1, settings.max_length or capacity + 1) - len(prompt)
         self._limit = min(room, settings.max_tokens or room)
-        self._rules: list[Constraint] = (
-            [LogitRules(settings, prompt)] if needs_rules(settings) else []
-        )
-        self._rules += [constraint] if constraint else []
+        self.rules = LogitRules(settings, prompt) if needs_rules(settings) else None
+        # With one of these, a token can be chosen only on the host.
+        self.constraint = constraint
         self.sampler = Sampler(
             settings.temperature, settings.top_k, settings.top_p, settings.seed, settings.min_p
         )
@@ -74,15 +73,12 @@ class Completion:
         self._undecoded: list[int] = []
         self._untaken = ""
 
-    @property
-    def needs_logits(self) -> bool:
-        """Whether rules change the logits, so that the sampler alone cannot choose a token."""
-        return bool(self._rules)
-
     def choose(self, logits: NDArray[Any]) -> None:
         """Adds the next token. The logits are overwritten."""
-        for rule in self._rules:
-            rule.apply(logits)
+        if self.rules:
+            self.rules.edits().apply(logits)
+        if self.constraint:
+            self.constraint.apply(logits)
         self.add(self.sampler(logits))
 
     def add(self, token: int) -> None:
@@ -91,8 +87,10 @@ class Completion:
         if token in settings.end_tokens:
             self.finish_reason = "stop"
             return
-        for rule in self._rules:
-            rule.add(token)
+        if self.rules:
+            self.rules.add(token)
+        if self.constraint:
+            self.constraint.add(token)
         self._undecoded.append(token)
         if len(self.tokens) == self._limit:
             self.finish_reason = "length"

@@ -1,21 +1,25 @@
 """Chooses the tokens of a batch where its logits are, so that only tokens cross the bus.
 
-A small ONNX graph follows `brolly_sample`: it ranks the tokens, and takes the first whose running
-sum of probabilities reaches the draw. So a seed gives the same tokens here as on the host, up to
-rounding. Sorting every row would be slow, so the graph ranks a shortlist. If a row's draw may lie
-past that, the row runs again with all its tokens.
+A small ONNX graph follows `Edits.apply` and then `brolly_sample`: it ranks the tokens, and takes
+the first whose running sum of probabilities reaches the draw. So a seed gives the same tokens here
+as on the host, up to rounding. Sorting every row would be slow, so the graph ranks a shortlist. If
+a row's draw may lie past that, the row runs again with all its tokens.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
 from .device import Device, HostBuffer
+from .logit_rules import AMOUNTS, Edits
 from .sampling import Sampler
 from .tensors import onnx_type
+
+if TYPE_CHECKING:
+    from .writer.graph import Graph
 
 # In place of a token.
 NOT_FINITE = -1
@@ -27,6 +31,50 @@ _MAX_SHORTLIST = 1024
 _COLUMNS = ("inverse_temperature", "top_k", "top_p", "min_p", "draw")
 _TOP_K = _COLUMNS.index("top_k")
 _LOG_NOTHING = 4
+
+
+def _edited(graph: "Graph", logits: str, dtype: str) -> str:
+    """The inputs `edited` and `banned` are places among the logits of all rows."""
+    from .writer.graph import value_info
+
+    graph.inputs += [
+        value_info("edited", "int64", ["edits"]),
+        value_info("amounts", "float64", ["edits", len(AMOUNTS)]),
+        value_info("banned", "int64", ["bans"]),
+    ]
+    op = graph.apply
+    bias, penalty, deduction = (
+        op("Gather", "amounts", graph.constant(column), axis=1) for column in range(len(AMOUNTS))
+    )
+    flat = op("Reshape", logits, graph.constant([-1]))
+    values = op("Add", graph.cast(op("Gather", flat, "edited"), dtype, "float64"), bias)
+    is_negative = op("Less", values, graph.constant(0, "float64"))
+    values = op("Where", is_negative, op("Mul", values, penalty), op("Div", values, penalty))
+    values, largest = op("Sub", values, deduction), float(np.finfo(dtype).max)
+    limits = (graph.constant(limit, "float64") for limit in (-largest, largest))
+    values = op("Where", op("IsInf", values), values, op("Clip", values, *limits))
+    flat = op("ScatterElements", flat, "edited", graph.cast(values, "float64", dtype))
+    never = op("Expand", graph.constant(-np.inf, dtype), op("Shape", "banned"))
+    return op("Reshape", op("ScatterElements", flat, "banned", never), op("Shape", logits))
+
+
+def _padded(array: NDArray[Any]) -> NDArray[Any]:
+    """With rows repeated up to a power of two, since each new length would need a new plan."""
+    rows = 1 << (len(array) - 1).bit_length() if len(array) else 0
+    return np.concatenate((array, array[: rows - len(array)]))
+
+
+def _edit_feeds(edits: Mapping[int, Edits]) -> dict[str, NDArray[Any]]:
+    """`edits` is by the place of each row's first logit."""
+    changing = {start: edit for start, edit in edits.items() if len(edit.tokens)}
+    places = [start + edit.tokens for start, edit in changing.items()]
+    amounts = [edit.amounts for edit in changing.values()]
+    banned = [start + token for start, edit in edits.items() for token in edit.banned]
+    return {
+        "edited": _padded(np.concatenate([np.empty(0, np.int64), *places])),
+        "amounts": _padded(np.concatenate([np.empty((0, len(AMOUNTS))), *amounts])),
+        "banned": _padded(np.array(banned, np.int64)),
+    }
 
 
 def _sampling_model(vocab_size: int, dtype: str) -> bytes:
@@ -52,7 +100,7 @@ def _sampling_model(vocab_size: int, dtype: str) -> bytes:
 
     # TopK takes bfloat16 only from a later opset.
     narrow = "float32" if dtype == "bfloat16" else dtype
-    logits = graph.cast("logits", dtype, narrow)
+    logits = _edited(graph, graph.cast("logits", dtype, narrow), narrow)
     graph.node("TopK", [logits, op("Shape", "ranks")], ["listed_logits", "listed_tokens"])
     largest = graph.cast(column("listed_logits", 0), narrow, "float32")
 
@@ -147,11 +195,17 @@ class DeviceSampler:
         address = self.address + first * self._vocab_size * self._dtype.itemsize
         session.bind_resident("logits", self._dtype, (count, self._vocab_size), address)
 
-    def _run(self, first: int, settings: NDArray[np.float64], listed: int) -> list[int]:
-        session, count = self._sampling, len(settings)
+    def _run(
+        self, first: int, settings: NDArray[np.float64], edits: Mapping[int, Edits], listed: int
+    ) -> list[int]:
+        session, count, width = self._sampling, len(settings), self._vocab_size
+        feeds = _edit_feeds(
+            {(row - first) * width: e for row, e in edits.items() if 0 <= row - first < count}
+        )
         self._bind_logits(session, first, count)
         session.bind_resident("ranks", np.dtype(np.float64), (listed,), self._ranks.data_ptr())
-        tokens: list[int] = session.run({"settings": settings}, self._tokens, count)[:, 0].tolist()
+        feeds["settings"] = settings
+        tokens: list[int] = session.run(feeds, self._tokens, count)[:, 0].tolist()
         return tokens
 
     def _settings(self, sampler: Sampler) -> list[float]:
@@ -163,21 +217,20 @@ class DeviceSampler:
         top_k = min(wishes.top_k or self._vocab_size, self._vocab_size)
         return [inverse, top_k, wishes.top_p or 1, wishes.min_p, draw]
 
-    def choose(self, samplers: Mapping[int, Sampler]) -> dict[int, int]:
-        """For each of those rows a token, or NOT_FINITE."""
+    def choose(self, samplers: Mapping[int, Sampler], edits: Mapping[int, Edits]) -> dict[int, int]:
+        """For each row that has a sampler a token, or NOT_FINITE. The logits stay as they are."""
         first = min(samplers)
         settings = np.ones((max(samplers) + 1 - first, len(_COLUMNS)))
-        for row, sampler in samplers.items():
-            settings[row - first] = self._settings(sampler)
+        settings[[row - first for row in samplers]] = list(map(self._settings, samplers.values()))
         top_ks = settings[:, _TOP_K]
         is_whole = top_ks == self._vocab_size
         is_wide = (top_ks > _MAX_SHORTLIST) & ~is_whole
         needed = np.where(is_whole, np.minimum(top_ks, _SHORTLIST), np.where(is_wide, 1, top_ks))
-        tokens = self._run(first, settings, int(needed.max()))
+        tokens = self._run(first, settings, edits, int(needed.max()))
         for row in samplers:
             at = row - first
             if is_wide[at] or tokens[at] == _UNDECIDED:
-                (tokens[at],) = self._run(row, settings[at : at + 1], int(top_ks[at]))
+                (tokens[at],) = self._run(row, settings[at : at + 1], edits, int(top_ks[at]))
         return {row: tokens[row - first] for row in samplers}
 
     def fetch(self, rows: Sequence[int]) -> NDArray[Any]:

@@ -110,6 +110,7 @@ class Generator:
             self._one = np.array(1, dtype_of(inputs[LOGITS_TO_KEEP]))
             self._binding.bind_input(LOGITS_TO_KEEP, self._one)
         self.logits_dtype = dtype_of(outputs["logits"])
+        self._widens_logits = self.logits_dtype.name == "bfloat16"
         self._logits = device.host_buffer((batch, self.vocab_size), self.logits_dtype)
         self._bind_logits()
         if row_of:
@@ -187,7 +188,7 @@ class Generator:
 
     def _latest_logits(self) -> NDArray[Any]:
         logits = self._logits.array[: self.batch]
-        return logits.astype(np.float32) if logits.dtype.name == "bfloat16" else logits
+        return logits.astype(np.float32) if self._widens_logits else logits
 
     def _bind(self, source: _StepInput, width: int) -> None:
         # ONNX Runtime may copy an input as it is bound, so new contents need a new binding.
@@ -315,15 +316,16 @@ class RaggedGenerator(Generator):
         for row in span:
             if row not in tokens:
                 self.rows[row].rewind(0 if self.has_state else self.capacity - 1)
-        lengths = np.array([[self.rows[row].length] for row in span])
-        self._feed(self._ids, np.array([[tokens.get(row, 0)] for row in span]))
-        self._feed(self._mask, np.arange(lengths.max() + 1) <= lengths)
+        lengths = [self.rows[row].length for row in span]
+        positions = np.array(lengths, np.int32)[:, None]
+        self._feed(self._ids, np.array([tokens.get(row, 0) for row in span])[:, None])
+        self._feed(self._mask, np.arange(max(lengths) + 1, dtype=np.int32) <= positions)
         if self._positions:
-            self._feed(self._positions, lengths)
+            self._feed(self._positions, positions)
         for row in tokens:
             self.rows[row]._distrust_state()
         self._run(self._binding, self._run_options)
         for row, token in tokens.items():
-            generator, length = self.rows[row], int(lengths[row - span.start, 0])
+            generator, length = self.rows[row], lengths[row - span.start]
             generator._tokens[0, length] = token
             generator.length = length + 1

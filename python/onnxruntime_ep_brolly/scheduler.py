@@ -20,6 +20,8 @@ from .model_facts import ModelFacts
 # The prompt tokens that a step runs, where they could hold up other completions.
 _GPU_CHUNK = 512
 _CPU_CHUNK = 64
+# Each prompt has a run of its own, so only this many share a step.
+_PROMPTS = 8
 # Past this many idle rows between two busy ones, a second run costs less than a wider one.
 _GPU_GAP = 24
 _CPU_GAP = 2
@@ -94,12 +96,14 @@ class Scheduler:
         busy = [(slot, slot.completion) for slot in self._slots if slot.completion]
         answering = [entry for entry in busy if entry[1].tokens]
         reading = [entry for entry in busy if not entry[1].tokens]
+        reading = sorted(reading, key=lambda entry: entry[0].last_used)[:_PROMPTS]
         for group in self._neighbours(answering):
             self._decode(group)
         for slot, completion in reading:
-            # Prompts share the chunk, so that a long one holds up no short one.
-            self._prefill(slot, completion, max(self._chunk // min(len(reading), 8), 1))
-        return [completion for _, completion in busy]
+            # Prompts share the chunk and take turns, so that a long one holds up no short one.
+            self._prefill(slot, completion, max(self._chunk // len(reading), 1))
+            slot.last_used = next(self._clock)
+        return [completion for _, completion in answering + reading]
 
     def _admit(self) -> None:
         for slot in self._slots:
@@ -118,11 +122,13 @@ class Scheduler:
             else:
                 slot = min(free, key=lambda slot: slot.last_used)
             slot.generator.rewind(shared[slot.row])
+            slot.last_used = next(self._clock)
             slot.completion, completion.cached_tokens = completion, slot.generator.length
 
     def _can_bridge(self, before: _Slot, after: _Slot) -> bool:
         """A batch runs the rows in between too, which would cost a prompt there its state."""
-        between = self._slots[before.row + 1 : after.row]
+        if not (between := self._slots[before.row + 1 : after.row]):
+            return True
         return len(between) <= self._gap and not any(
             slot.completion and slot.generator.has_state and slot.generator.length
             for slot in between
@@ -154,12 +160,15 @@ class Scheduler:
         if len(group) == 1:
             return {first: slot.generator.step(leader.tokens[-1])[0]}
         tokens = {slot.row: completion.tokens[-1] for slot, completion in group}
-        plain = {slot.row - first: c.sampler for slot, c in group if not c.needs_logits}
+        plain = {slot.row - first: c for slot, c in group if not c.constraint}
         if not (self._sampler and plain):
             logits = self._batch.step_rows(tokens)
             return {row: logits[row - first] for row in tokens}
         self._batch.step_rows_into(tokens, self._sampler.address)
-        results: dict[int, Any] = self._sampler.choose(plain)
+        results: dict[int, Any] = self._sampler.choose(
+            {at: c.sampler for at, c in plain.items()},
+            {at: c.rules.edits() for at, c in plain.items() if c.rules},
+        )
         # The host's sampler says what is wrong with logits that are not finite.
         others = [row - first for row in tokens if results.get(row - first, NOT_FINITE) < 0]
         if others:

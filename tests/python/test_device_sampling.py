@@ -4,6 +4,8 @@ import pytest
 
 from onnxruntime_ep_brolly import device_sampling
 from onnxruntime_ep_brolly.device_sampling import NOT_FINITE, DeviceSampler
+from onnxruntime_ep_brolly.generation_config import GenerationSettings
+from onnxruntime_ep_brolly.logit_rules import LogitRules
 from onnxruntime_ep_brolly.sampling import Sampler
 
 SIZE = 300
@@ -55,8 +57,38 @@ def test_a_seed_gives_the_tokens_that_it_gives_on_the_host(brolly, device, dtype
         for _ in range(2)
     )
     for _ in range(2 if brolly.is_fake else 200):
-        assert sampler.choose(there) == {row: sample(logits[row]) for row, sample in here.items()}
+        assert sampler.choose(there, {}) == {
+            row: sample(logits[row]) for row, sample in here.items()
+        }
     np.testing.assert_array_equal(sampler.fetch([2, 5]), logits[[2, 5]].astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.bfloat16])
+def test_penalties_biases_and_bans_act_as_on_the_host(brolly, device, dtype):
+    wishes = [
+        {"repetition_penalty": 1.7},
+        {},
+        {"presence_penalty": 1.5, "frequency_penalty": 0.5},
+        {"min_tokens": 3, "end_tokens": frozenset([100, 200]), "no_repeat_ngram_size": 1},
+        {"biases": (((100,), -np.inf), ((200, 5), 30), ((5, 6), 1e300)), "repetition_penalty": 0.9},
+    ]
+    logits = np.random.default_rng(0).normal(0, 2, (len(wishes) + 1, SIZE)).astype(dtype)
+    logits[:, [100, 200, 3]] = [10, 9.5, 9]
+    sampler, _resident = holding(device, logits)
+    # The host is given bfloat16 widened.
+    wide = logits if dtype == np.float16 else logits.astype(np.float32)
+    for temperature in (0, 2):
+        rules = {
+            row: LogitRules(GenerationSettings(**w), [3, 9]) for row, w in enumerate(wishes, 1)
+        }
+        here, there = ({row: Sampler(temperature, seed=row) for row in rules} for _ in range(2))
+        for _ in range(3 if brolly.is_fake else 40):
+            edits = {row: rule.edits() for row, rule in rules.items()}
+            tokens = sampler.choose(there, edits)
+            for row, rule in rules.items():
+                edits[row].apply(edited := wide[row].copy())
+                assert tokens[row] == here[row](edited)
+                rule.add(tokens[row])
 
 
 def test_logits_that_are_not_finite_harm_only_their_row(device):
@@ -64,5 +96,5 @@ def test_logits_that_are_not_finite_harm_only_their_row(device):
     logits[0, 7], logits[1], logits[2, 9], logits[3, 11] = np.nan, -np.inf, np.inf, 99
     sampler, _resident = holding(device, logits)
     for temperature in (0, 1):
-        tokens = sampler.choose({row: Sampler(temperature) for row in range(4)})
+        tokens = sampler.choose({row: Sampler(temperature) for row in range(4)}, {})
         assert list(tokens.values()) == [NOT_FINITE] * 3 + [11]

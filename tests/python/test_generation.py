@@ -165,8 +165,7 @@ def test_a_batch_chooses_its_tokens_on_the_device(brolly, device, make_checkpoin
     together.scheduler.step()
     with brolly.counting() as rise:
         together.scheduler.step()
-    # Only the penalised row needs its logits on the host.
-    assert rise["bytes_to_host"] < 1.1 * 1200 * 4
+    assert rise["bytes_to_host"] < 100
     while alone.scheduler.step() or together.scheduler.step():
         pass
     assert [c.tokens for c in actual] == [c.tokens for c in expected]

@@ -13,6 +13,9 @@ from ..completion import Completion
 from ..language_model import PIECE_SECONDS
 from ..scheduler import Scheduler
 
+# Sending a piece takes the interpreter from the generation loop, so all streams share this rate.
+_PIECES_A_SECOND = 1000
+
 
 class Piece(NamedTuple):
     # Which of a request's completions it is from.
@@ -35,7 +38,7 @@ class Job:
 class _Entry:
     job: Job
     choice: int
-    next_piece_at: float = 0
+    last_piece_at: float = 0
 
 
 class Worker:
@@ -44,6 +47,7 @@ class Worker:
         # A job with whether it is wanted, or None to end the thread.
         self._inbox: queue.SimpleQueue[tuple[Job, bool] | None] = queue.SimpleQueue()
         self._entries: dict[Completion, _Entry] = {}
+        self._stepped_at = 0.0
         self._thread = threading.Thread(target=self._run, name="generation", daemon=True)
         self._thread.start()
 
@@ -72,12 +76,14 @@ class Worker:
     def _step(self) -> list[tuple[Job, Piece]]:
         advanced, pieces = self._scheduler.step(), []
         now = time.perf_counter()
-        for completion in advanced:
+        # A few pieces in every step go out while the device works, where a burst would hold it up.
+        spare, self._stepped_at = (now - self._stepped_at) * _PIECES_A_SECOND, now
+        for completion in sorted(advanced, key=lambda c: self._entries[c].last_piece_at):
             entry, is_last = self._entries[completion], completion.finish_reason is not None
-            is_due = entry.job.streams and now >= entry.next_piece_at
+            is_due = entry.job.streams and now >= entry.last_piece_at + PIECE_SECONDS and spare > 0
             text = completion.take_text() if is_last or is_due else ""
             if text or is_last:
-                entry.next_piece_at = now + PIECE_SECONDS
+                entry.last_piece_at, spare = now, spare - 1
                 pieces.append((entry.job, Piece(entry.choice, text, is_last)))
         return pieces
 
