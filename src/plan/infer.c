@@ -6,7 +6,7 @@
 #include "src/prims/core/simple.h"
 #include "src/runtime/direct.h"
 
-static brolly_status_t infer_shapes(brolly_state_t* state, int32_t index) {
+brolly_status_t brolly_state_infer_shapes(brolly_state_t* state, int32_t index) {
   const brolly_call_t* call = &state->steps[index].call;
   brolly_shape_t before[BROLLY_MAX_NODE_OUTPUTS];
   int count = 0;
@@ -53,7 +53,7 @@ static brolly_status_t fetch(brolly_state_t* state, const brolly_call_t* call) {
 }
 
 // With the CPU's kernels, so that an operator means the same here as on a device.
-static brolly_status_t evaluate_on_host(brolly_state_t* state, int32_t index) {
+brolly_status_t brolly_state_evaluate_on_host(brolly_state_t* state, int32_t index) {
   const brolly_primitive_t* primitive = state->program->steps[index].primitive;
   const brolly_call_t* call = &state->steps[index].call;
   if (call->node->op == BROLLY_OP_LOOP) return brolly_state_run_loop(state, index);
@@ -93,8 +93,8 @@ brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment) {
        index < end; index = brolly_take_mark(state->to_infer, index + 1, end)) {
     const brolly_step_t* step = &program->steps[index];
     if (brolly_state_skips(state, step)) continue;
-    brolly_status_t status = infer_shapes(state, index);
-    if (!status && step->on_host) status = evaluate_on_host(state, index);
+    brolly_status_t status = brolly_state_infer_shapes(state, index);
+    if (!status && step->on_host) status = brolly_state_evaluate_on_host(state, index);
     if (status) return brolly_status_prefix(status, "%s", step->node->name);
     if (!step->on_host) continue;
     BROLLY_TRY(brolly_state_take_fault(state, &state->host_fault));

@@ -59,6 +59,7 @@ brolly_status_t brolly_model_create(brolly_graph_t* graph, brolly_device_t* devi
   if (!status) status = brolly_check_images(brolly_device_info(device));
   if (!status) status = join_workspace(&model->program, workspace);
   if (!status) status = brolly_program_build(&model->program);
+  if (!status) status = brolly_rehearse(&model->program);
   if (status) {
     brolly_model_destroy(model);
     return status;

@@ -45,7 +45,7 @@ static void initialise_call(brolly_state_t* state, int32_t index) {
   const brolly_step_t* step = &state->program->steps[index];
   brolly_call_t* call = &state->steps[index].call;
   call->node = step->node;
-  call->fault = (brolly_fault_sink_t){step->on_host ? &state->host_fault : state->fault, index};
+  call->fault = (brolly_fault_sink_t){step->on_host ? &state->host_fault : NULL, index};
   for (int slot = 0; slot < BROLLY_MAX_NODE_INPUTS; ++slot) {
     const brolly_value_t* input = step->node->inputs[slot];
     call->inputs[slot] = input ? &state->tensors[input->index] : NULL;
@@ -56,10 +56,22 @@ static void initialise_call(brolly_state_t* state, int32_t index) {
   }
 }
 
-brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_program_t* program,
-                                        brolly_queue_t* queue) {
+brolly_status_t brolly_state_initialise_on_host(brolly_state_t* state,
+                                                const brolly_program_t* program) {
   *state = (brolly_state_t){.program = program};
   if (!allocate_arrays(state)) return brolly_out_of_host_memory();
+  for (int32_t index = 0; index < program->graph->value_count; ++index) {
+    if (program->usages[index].value)
+      initialise_tensor(&program->usages[index], &state->tensors[index]);
+  }
+  for (int32_t index = 0; index < program->step_count; ++index) initialise_call(state, index);
+  brolly_state_invalidate(state);
+  return NULL;
+}
+
+brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_program_t* program,
+                                        brolly_queue_t* queue) {
+  BROLLY_TRY(brolly_state_initialise_on_host(state, program));
   for (int32_t index = 0; index < program->segment_count; ++index) {
     BROLLY_TRY(brolly_replay_create(program->device, &state->segments[index].replay));
   }
@@ -69,13 +81,9 @@ brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_prog
   BROLLY_TRY(brolly_direct_allocate(program->device, BROLLY_MEMORY_SHARED, sizeof(*state->fault),
                                     (void**)&state->fault));
   *state->fault = (brolly_fault_t){0};
-
-  for (int32_t index = 0; index < program->graph->value_count; ++index) {
-    if (program->usages[index].value)
-      initialise_tensor(&program->usages[index], &state->tensors[index]);
+  for (int32_t index = 0; index < program->step_count; ++index) {
+    if (!program->steps[index].on_host) state->steps[index].call.fault.record = state->fault;
   }
-  for (int32_t index = 0; index < program->step_count; ++index) initialise_call(state, index);
-  brolly_state_invalidate(state);
   return brolly_direct_fill(queue, state->counters, 0, counter_bytes);
 }
 

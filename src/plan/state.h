@@ -87,6 +87,9 @@ typedef struct brolly_state_t {
 // state.c. A state that failed to initialise must be released too.
 brolly_status_t brolly_state_initialise(brolly_state_t* state, const brolly_program_t* program,
                                         brolly_queue_t* queue);
+// Enough to plan with, but not to launch.
+brolly_status_t brolly_state_initialise_on_host(brolly_state_t* state,
+                                                const brolly_program_t* program);
 void brolly_state_release(brolly_state_t* state);
 
 // Has the next run start from nothing, after one that stopped half way.
@@ -118,6 +121,11 @@ bool brolly_state_clobbers_input(const brolly_state_t* state, const brolly_value
 
 // infer.c: shapes, and values on the host.
 brolly_status_t brolly_state_infer(brolly_state_t* state, int32_t segment);
+brolly_status_t brolly_state_infer_shapes(brolly_state_t* state, int32_t index);
+brolly_status_t brolly_state_evaluate_on_host(brolly_state_t* state, int32_t index);
+
+// rehearsal.c
+brolly_status_t brolly_rehearse(const brolly_program_t* program);
 
 // loop.c. The first runs all iterations of a step, and waits for them. The second accepts NULL.
 brolly_status_t brolly_state_run_loop(brolly_state_t* state, int32_t index);

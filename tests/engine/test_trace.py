@@ -40,3 +40,32 @@ def test_trace(brolly, tmp_path, monkeypatch):
     assert product["operations"] == 2 * weight.size
     assert "map" in kernels[-1]["name"]
     assert run["ts"] <= kernels[0]["ts"] <= kernels[-1]["ts"] <= run["ts"] + run["dur"]
+
+
+@pytest.mark.only_on("cuda", "hip")
+@pytest.mark.own_process
+@pytest.mark.parametrize("batch", [3, "batch"])
+def test_kernels_load_with_the_session_and_not_in_its_first_run(
+    brolly, tmp_path, monkeypatch, batch
+):
+    graph = Graph()
+    x = graph.input(graph.random(1 if batch == "batch" else batch, 40, 64), name="x")
+    hidden = graph.node("Softmax", graph.node("MatMul", x, graph.random(64, 128)))
+    model = graph.model(
+        graph.node("Reshape", graph.node("Erf", hidden), graph.node("Shape", hidden))
+    )
+    dims = model.graph.input[0].type.tensor_type.shape.dim
+    for dim, size in zip(dims, (batch, 40, 64), strict=True):
+        setattr(dim, "dim_param" if isinstance(size, str) else "dim_value", size)
+    monkeypatch.setenv("BROLLY_TRACE", str(path := tmp_path / "trace.json"))
+
+    def count(name):
+        return sum(name in (e["name"], e.get("cat")) for e in json.loads(path.read_text()))
+
+    session = brolly.session(model)
+    loaded = count("load kernels")
+    assert loaded >= 3
+    assert count("kernel") == 0
+    brolly.run(session, graph.feeds)
+    assert count("kernel") >= 3
+    assert count("load kernels") == loaded

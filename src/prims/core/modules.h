@@ -1,5 +1,5 @@
 // The engine's kernels as functions that a device can launch. A GPU's are in modules, one for each
-// unit, which are unpacked and loaded when one of their kernels is first launched.
+// unit, which are unpacked and loaded when one of their kernels is first emitted.
 #ifndef BROLLY_PRIMS_CORE_MODULES_H_
 #define BROLLY_PRIMS_CORE_MODULES_H_
 
