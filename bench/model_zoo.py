@@ -110,6 +110,14 @@ def export(name: str, precision: str, path: Path) -> None:
     """Writes the model, and beside it its input, with the suffix .pt."""
     model, x = example(name, precision)
     torch.onnx.export(
-        model, (x,), path, input_names=["x"], output_names=["y"], dynamo=True, verbose=False
+        model,
+        (x,),
+        path,
+        input_names=["x"],
+        output_names=["y"],
+        dynamo=True,
+        verbose=False,
+        # Earlier opsets have no convolution in bf16.
+        opset_version=22 if precision == "bf16" else None,
     )
     torch.save(x, path.with_suffix(".pt"))

@@ -8,4 +8,5 @@
 
 ITEM_KERNEL(cpu_map, brolly_map_t, map_item(a, item))
 ITEM_KERNEL(cpu_rotary, brolly_rotary_t, rotary_item(a, item))
+ITEM_KERNEL(cpu_half_rotation, brolly_half_rotation_t, half_rotation_item(a, item))
 ITEM_KERNEL(cpu_quantise, brolly_quantise_t, quantise_item(a, item))

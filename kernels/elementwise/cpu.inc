@@ -1,4 +1,5 @@
 // ROW(name, chips)
 ROW(cpu_map, CPU)
 ROW(cpu_rotary, CPU)
+ROW(cpu_half_rotation, CPU)
 ROW(cpu_quantise, CPU)

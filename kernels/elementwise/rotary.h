@@ -1,8 +1,9 @@
-// One item of a rotary embedding.
+// One item of a rotary embedding, in either form.
 #ifndef BROLLY_KERNELS_ELEMENTWISE_ROTARY_H_
 #define BROLLY_KERNELS_ELEMENTWISE_ROTARY_H_
 
 #include "kernels/arch/lanes.h"
+#include "kernels/elementwise/half_rotation_args.h"
 #include "kernels/elementwise/rotary_args.h"
 
 DEVICE int rotary_stream(const brolly_rotary_t* a, int pair) {
@@ -49,6 +50,39 @@ DEVICE void rotary_item(const brolly_rotary_t* a, int64_t item) {
     FOR_LANES(i, cursor.count) values[i] = values[i] * cos + others[i] * sin;
   }
   store_float_lanes(values, cursor.count, a->y, a->type, cursor.at, step);
+}
+
+DEVICE void load_channels(float* lanes, int count, const brolly_strided_floats_t* from,
+                          int64_t at) {
+  load_float_lanes(lanes, count, from->data, (brolly_type_t)from->type, at, from->strides[0]);
+}
+
+DEVICE void half_rotation_item(const brolly_half_rotation_t* a, int64_t item) {
+  brolly_cursor_t cursor = brolly_cursor(item);
+  int64_t x_at = 0;
+  int64_t cos_at = 0;
+  int64_t sin_at = 0;
+  bool is_negated = false;
+  KEEP_ROLLED for (int axis = 0; axis < a->iterator.rank; ++axis) {
+    int64_t coordinate = brolly_advance(&a->iterator, &cursor, axis);
+    if (axis == 0) is_negated = coordinate < a->negated;
+    x_at += coordinate * a->x.strides[axis];
+    cos_at += coordinate * a->cos.strides[axis];
+    sin_at += coordinate * a->sin.strides[axis];
+  }
+  float values[LANES];
+  float others[LANES];
+  float cosines[LANES];
+  float sines[LANES];
+  load_channels(values, cursor.count, &a->x, x_at);
+  load_channels(others, cursor.count, &a->x,
+                x_at + (is_negated ? a->cut : -a->negated) * a->x.strides[0]);
+  load_channels(cosines, cursor.count, &a->cos, cos_at);
+  load_channels(sines, cursor.count, &a->sin, sin_at);
+  FOR_LANES(i, cursor.count) {
+    values[i] = values[i] * cosines[i] + (is_negated ? -others[i] : others[i]) * sines[i];
+  }
+  store_float_lanes(values, cursor.count, a->y, (brolly_type_t)a->type, cursor.at, 1);
 }
 // NOLINTEND(clang-analyzer-core.*)
 

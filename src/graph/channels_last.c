@@ -246,18 +246,27 @@ static void skip_identities(brolly_graph_t* graph, brolly_node_t* node) {
   }
 }
 
+static bool moves_channels(const brolly_node_t* transpose, int rank, bool to_last) {
+  const brolly_transpose_params_t* actual = &transpose->params.transpose;
+  brolly_transpose_params_t wanted = brolly_move_channels(NULL, rank, to_last).params.transpose;
+  return actual->rank == rank &&
+         memcmp(actual->permutation, wanted.permutation, sizeof(wanted.permutation)) == 0;
+}
+
+// A model may itself bring an image back from channels-last, after a norm or a product. With three
+// axes that is as likely to be any other matrix.
+static void note_own_restoration(brolly_node_t* node) {
+  if (node->op != BROLLY_OP_TRANSPOSE || brolly_channels_last_source(node->inputs[0])) return;
+  brolly_transpose_params_t* params = &node->params.transpose;
+  params->restores_layout |= params->rank > 3 && moves_channels(node, params->rank, false);
+}
+
 // im2col reads any layout, so it can stand in for the transposition before it.
 static void fold_into_im2col(brolly_graph_t* graph, brolly_node_t* conv) {
   brolly_conv_params_t* params = &conv->params.conv;
   const brolly_node_t* transpose = brolly_producer(conv->inputs[0], BROLLY_OP_TRANSPOSE);
   if (!transpose || brolly_filter_reads_in_place(&params->filter)) return;
-  const brolly_transpose_params_t* actual = &transpose->params.transpose;
-  brolly_transpose_params_t wanted =
-      brolly_move_channels(NULL, params->stencil.rank + 2, true).params.transpose;
-  if (actual->rank != wanted.rank ||
-      memcmp(actual->permutation, wanted.permutation, sizeof(wanted.permutation)) != 0) {
-    return;
-  }
+  if (!moves_channels(transpose, params->stencil.rank + 2, true)) return;
   params->reads_channels_first = true;
   brolly_graph_set_input(graph, conv, BROLLY_CONV_X, transpose->inputs[0]);
 }
@@ -266,6 +275,7 @@ brolly_status_t brolly_keep_channels_last(brolly_graph_t* graph, brolly_node_t* 
   skip_identities(graph, node);
   // This transposition is no part of the work that the model asked for.
   if (brolly_channels_last_source(node->outputs[0])) node->origin = NULL;
+  note_own_restoration(node);
   if (node->op == BROLLY_OP_CONV) fold_into_im2col(graph, node);
   move_t move = {graph, node, *node};
   bool takes_many = node->op == BROLLY_OP_MAP || node->op == BROLLY_OP_CONCAT;

@@ -17,11 +17,13 @@ typedef struct projections_t {
   int64_t rows;
 } projections_t;
 
-// The product that `value` is a view of, or whose view it appends to a past.
+// The product that `value` is a view of, or whose view it rotates or appends to a past.
 static brolly_node_t* find_projection(const brolly_value_t* value) {
   for (int step = 0; value && step < MAX_VIEWS; ++step) {
     const brolly_node_t* concat = brolly_producer(value, BROLLY_OP_CONCAT);
-    if (!concat && !brolly_is_regrouping(value)) break;
+    bool takes_view = brolly_producer(value, BROLLY_OP_HALF_ROTATION) ||
+                      brolly_producer(value, BROLLY_OP_REBATCH);
+    if (!concat && !takes_view && !brolly_is_regrouping(value)) break;
     value = value->producer->inputs[concat ? 1 : 0];
   }
   return brolly_producer(value, BROLLY_OP_PRODUCT);

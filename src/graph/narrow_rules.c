@@ -124,6 +124,8 @@ brolly_narrow_rule_t brolly_narrow_rule(const brolly_node_t* node) {
       return (rule_t){BROLLY_NARROW_FORMULA, SLOT(1) | SLOT(2), SLOT(0)};
     case BROLLY_OP_SOFTMAX:
       return (rule_t){BROLLY_NARROW_FORMULA, .any = SLOT(0), .scores = SLOT(0)};
+    case BROLLY_OP_HALF_ROTATION:
+      return (rule_t){BROLLY_NARROW_FORMULA, .any = SLOT(0) | SLOT(1) | SLOT(2)};
     case BROLLY_OP_CHANNEL_NORM:
     case BROLLY_OP_SHAPE:
       return (rule_t){BROLLY_NARROW_FORMULA, .any = SLOT(0)};
@@ -147,6 +149,8 @@ brolly_narrow_rule_t brolly_narrow_rule(const brolly_node_t* node) {
     case BROLLY_OP_FOLD:
     case BROLLY_OP_DEFORM:
       return (rule_t){BROLLY_NARROW_MOVE, ALL_SLOTS};
+    case BROLLY_OP_REBATCH:
+      return (rule_t){BROLLY_NARROW_MOVE, SLOT(BROLLY_REBATCH_X)};
     case BROLLY_OP_SCATTER:
       if (node->params.indexed.combines) return (rule_t){BROLLY_NARROW_NEVER};
       return (rule_t){BROLLY_NARROW_MOVE, ALL_SLOTS};

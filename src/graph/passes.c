@@ -17,8 +17,10 @@ static brolly_status_t fuse(brolly_graph_t* graph) {
   BROLLY_TRY(apply(graph, brolly_fold_into_conv));
   BROLLY_TRY(apply(graph, brolly_fold_into_integer_product));
   BROLLY_TRY(apply(graph, brolly_recognise_norm));
+  BROLLY_TRY(apply(graph, brolly_recognise_rotation));
   BROLLY_TRY(apply(graph, brolly_recognise_attention));
   BROLLY_TRY(apply(graph, brolly_delay_expansion));
+  BROLLY_TRY(apply(graph, brolly_shrink_indices));
   BROLLY_TRY(apply(graph, brolly_fold_into_reduction));
   BROLLY_TRY(apply(graph, brolly_fold_casts_into_norm));
   BROLLY_TRY(apply(graph, brolly_delay_norm));

@@ -21,6 +21,12 @@ brolly_rule_t brolly_fold_into_reduction;
 brolly_rule_t brolly_recognise_gelu;
 brolly_rule_t brolly_recognise_norm;
 
+// fuse_rotations.c
+brolly_rule_t brolly_recognise_rotation;
+
+// shrink_indices.c
+brolly_rule_t brolly_shrink_indices;
+
 // fuse_sdpa.c
 brolly_rule_t brolly_recognise_attention;
 

@@ -28,6 +28,7 @@ typedef enum brolly_op_t {
   BROLLY_OP_REDUCE,  // (x, axes?)
   BROLLY_OP_NORM,
   BROLLY_OP_ROTARY,
+  BROLLY_OP_HALF_ROTATION,  // (x, cos, sin, cut): see brolly_half_rotation_t; all are broadcast
   BROLLY_OP_PRODUCT,
   BROLLY_OP_EXPERTS,
   BROLLY_OP_ATTENTION,

@@ -131,6 +131,8 @@ brolly_status_t brolly_lower_is_inf(brolly_lowering_t* lowering) {
   float low = brolly_int_attribute(lowering, "detect_negative", 1) ? -INFINITY : NAN;
   float high = brolly_int_attribute(lowering, "detect_positive", 1) ? INFINITY : NAN;
   brolly_value_t* x = lowering->inputs[0];
+  // With one use, x can be a step of the same chain.
+  if (low == -high) return brolly_result(lowering, BINARY(EQUAL, UNARY(ABS, x), NUMBER(high)));
   return brolly_result(lowering,
                        BINARY(OR, BINARY(EQUAL, x, NUMBER(low)), BINARY(EQUAL, x, NUMBER(high))));
 }

@@ -135,8 +135,37 @@ static void check_rotation(trial_t* trial, int round) {
   }
 }
 
+// The first rounds have whole vectors on both sides of the cut.
+static void check_half_rotation(trial_t* trial, int round) {
+  static const int64_t lengths[][2] = {{64, 32}, {24, 8}, {7, 3}, {10, -4}, {6, 0}, {6, 9}};
+  int64_t length = lengths[round][0];
+  int64_t cut = lengths[round][1];
+  operand_t x =
+      draw_operand(trial, draw_float_type(trial), (brolly_shape_t){4, {2, 3, 9, length}}, -1, 1);
+  operand_t cosines =
+      draw_operand(trial, draw_float_type(trial), (brolly_shape_t){2, {9, length}}, -1, 1);
+  operand_t sines =
+      draw_operand(trial, draw_float_type(trial), (brolly_shape_t){4, {2, 1, 9, length}}, -1, 1);
+  brolly_tensor_t given_cut = {&cut, 1, BROLLY_TYPE_I64, {1, {1}}};
+  const brolly_tensor_t* inputs[] = {&x.tensor, &cosines.tensor, &sines.tensor, &given_cut};
+  operand_t y =
+      run_node(trial, (brolly_node_t){.op = BROLLY_OP_HALF_ROTATION}, inputs, 4, x.tensor.type);
+  int64_t shift = cut < 0 ? cut + length : brolly_min(cut, length);
+  FOR_ELEMENTS (y) {
+    double kept = element_at(&x, at) * element_at(&cosines, at + 2);
+    double sine = element_at(&sines, (int64_t[]){at[0], 0, at[2], at[3]});
+    int sign = at[3] + shift < length ? -1 : 1;
+    at[3] = (at[3] + shift) % length;
+    trial_compare(trial, y.memory, index, kept + sign * element_at(&x, at) * sine);
+  }
+}
+
 const drawn_case_t elementwise_cases[] = {
-    {"elementwise/map", check_map, 60},           {"elementwise/doubles", check_doubles, 6},
-    {"elementwise/power", check_long_formula, 4}, {"elementwise/quantise", check_quantisation, 12},
-    {"elementwise/rotary", check_rotation, 4},    {0},
+    {"elementwise/map", check_map, 60},
+    {"elementwise/doubles", check_doubles, 6},
+    {"elementwise/power", check_long_formula, 4},
+    {"elementwise/quantise", check_quantisation, 12},
+    {"elementwise/rotary", check_rotation, 4},
+    {"elementwise/half_rotation", check_half_rotation, 6},
+    {0},
 };

@@ -51,6 +51,14 @@ def _rotary(m: Model) -> list[str]:
     return [m.apply("RotaryEmbedding", m.input(1, 3, 64), positions, *m.rotary_tables(8, 16))]
 
 
+def _half_rotation(m: Model) -> list[str]:
+    x = m.input(2, 3, 32)
+    m.node("Split", [x, m.constant([16, 16])], ["low", "high"], axis=-1)
+    turned = m.apply("Concat", m.apply("Neg", "high"), "low", axis=-1)
+    terms = [m.apply("Mul", factor, m.input(3, 32)) for factor in (x, turned)]
+    return [m.apply("Add", *terms)]
+
+
 def _product(m: Model, form: Format, tokens: int) -> list[str]:
     rows, columns = 40, 256
     x = m.input(1, tokens, columns)
@@ -126,6 +134,7 @@ BUILDS: dict[str, Build] = {
     "norm": _norm,
     "gated-norm": _gated_norm,
     "rotary": _rotary,
+    "rotary.spelt-out": _half_rotation,
     **{
         f"product.{name}.{regime}": functools.partial(_product, form=form, tokens=tokens)
         for name, form in _FORMATS.items()

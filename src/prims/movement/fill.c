@@ -95,6 +95,17 @@ brolly_status_t brolly_emit_padding(brolly_emitter_t* emitter, const brolly_tens
                                pad.unit_bytes / 8, &pad, sizeof(pad));
 }
 
+// Exports pad an image to whole windows, which most sizes already are.
+static bool view_pad(const brolly_call_t* call, bool may_be_strided) {
+  (void)may_be_strided;
+  const brolly_tensor_t* amounts = call->inputs[PAD_AMOUNTS];
+  for (int64_t index = 0; index < amounts->count; ++index) {
+    if (brolly_host_integer(amounts, index)) return false;
+  }
+  call->outputs[0]->data = call->inputs[PAD_X]->data;
+  return true;
+}
+
 static brolly_status_t emit_pad(brolly_emitter_t* emitter, const brolly_call_t* call) {
   int64_t before[BROLLY_MAX_RANK] = {0};
   int64_t after[BROLLY_MAX_RANK] = {0};
@@ -104,7 +115,7 @@ static brolly_status_t emit_pad(brolly_emitter_t* emitter, const brolly_call_t* 
 }
 
 const brolly_primitive_t brolly_primitive_pad = {
-    .role = role, .infer = infer_pad, .emit = emit_pad};
+    .role = role, .infer = infer_pad, .view = view_pad, .emit = emit_pad};
 
 static brolly_status_t infer_triangle(const brolly_call_t* call) {
   if (call->inputs[0]->shape.rank < 2) {

@@ -1,4 +1,5 @@
 // Gathers with an index for each element, or a tuple of indices for each slice.
+#include "src/prims/core/layout.h"
 #include "src/prims/movement/units.h"
 
 enum { TABLE, INDICES };
@@ -7,6 +8,7 @@ typedef struct layout_t {
   brolly_shape_t result;
   brolly_extent_t extent;
   brolly_gather_t gather;
+  int64_t index_strides[BROLLY_MAX_RANK];  // of single indices, along their own axes
 } layout_t;
 
 static brolly_status_t misfit(const brolly_call_t* call) {
@@ -39,7 +41,7 @@ static brolly_status_t lay_out_elements(const brolly_call_t* call, layout_t* lay
   for (int axis = table->rank - 1; axis >= 0; --axis) {
     if (axis != indexed && indices->dims[axis] > table->dims[axis]) return misfit(call);
     extend(layout, indices->dims[axis], axis == indexed ? 0 : table_bytes(call, axis + 1),
-           brolly_shape_span(indices, axis + 1, indices->rank));
+           layout->index_strides[axis]);
   }
   return NULL;
 }
@@ -75,13 +77,12 @@ static brolly_status_t lay_out_tuples(const brolly_call_t* call, layout_t* layou
 }
 
 static brolly_status_t lay_out(const brolly_call_t* call, layout_t* layout) {
-  *layout = (layout_t){0};
   return call->node->params.indexed.by_tuples ? lay_out_tuples(call, layout)
                                               : lay_out_elements(call, layout);
 }
 
 static brolly_status_t infer(const brolly_call_t* call) {
-  layout_t layout;
+  layout_t layout = {0};
   BROLLY_TRY(lay_out(call, &layout));
   if (call->inputs[TABLE]->count == 0 && brolly_shape_count(&layout.result)) return misfit(call);
   call->outputs[0]->shape = layout.result;
@@ -89,11 +90,13 @@ static brolly_status_t infer(const brolly_call_t* call) {
 }
 
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
-  layout_t layout;
+  layout_t layout = {0};
+  brolly_tensor_t indices = *call->inputs[INDICES];
+  BROLLY_TRY(brolly_make_strided(emitter, &indices, layout.index_strides));
   BROLLY_TRY(lay_out(call, &layout));
   brolly_gather_t* gather = &layout.gather;
   gather->x = call->inputs[TABLE]->data;
-  gather->indices = call->inputs[INDICES]->data;
+  gather->indices = indices.data;
   gather->y = call->outputs[0]->data;
   gather->fault = call->fault;
   gather->unit_bytes = brolly_type_size(call->outputs[0]->type);
@@ -101,4 +104,10 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   return brolly_emit_gather(emitter, *gather, layout.extent);
 }
 
-const brolly_primitive_t brolly_primitive_indexed = {.infer = infer, .emit = emit};
+// Exports expand the indices to the shape of the result, which they then outweigh.
+static brolly_role_t role(const brolly_node_t* node, int slot) {
+  return slot == INDICES && !node->params.indexed.by_tuples ? BROLLY_ROLE_STRIDED
+                                                            : BROLLY_ROLE_DATA;
+}
+
+const brolly_primitive_t brolly_primitive_indexed = {.role = role, .infer = infer, .emit = emit};

@@ -156,17 +156,20 @@ static brolly_status_t infer_concat(const brolly_call_t* call) {
   return NULL;
 }
 
+// A part of a tensor is most likely cut along the same axis, as in a roll.
 static brolly_role_t concat_role(const brolly_node_t* node, int slot) {
-  (void)slot;
-  return node->params.axis == -1 ? BROLLY_ROLE_STRIDED : BROLLY_ROLE_DATA;
+  const brolly_node_t* producer = node->inputs[slot]->producer;
+  bool is_part = producer && (producer->op == BROLLY_OP_SLICE || producer->op == BROLLY_OP_SPLIT);
+  return is_part || node->params.axis == -1 ? BROLLY_ROLE_STRIDED : BROLLY_ROLE_DATA;
 }
 
 // Exports join expanded columns into the indices of a scatter. Unlike a GEMM, a concatenation can
-// read a row that is repeated, or a column whose elements lie apart.
+// read a row that is repeated, or a column whose elements lie apart. `stride` starts as a row's
+// width.
 static brolly_status_t find_rows(brolly_emitter_t* emitter, brolly_tensor_t* x, int64_t* stride) {
   const brolly_layout_t* layout = &x->layout;
   if (brolly_is_dense(layout)) return NULL;
-  int64_t width = brolly_shape_last(&x->shape);
+  int64_t width = *stride;
   int axis = width > 1;
   bool has_rows = layout->extent.rank == axis + 1 && layout->strides[axis] >= 0 &&
                   (width == 1 || (layout->extent.dims[0] == width && layout->strides[0] == 1));
