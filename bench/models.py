@@ -1,7 +1,8 @@
 """Times whole models on brolly, beside ONNX Runtime's CUDA provider if that is installed.
 
 A time is the host's, in milliseconds, with inputs and outputs on the device. "First" is brolly's
-first run, and "Differ" the relative L2 distance from the provider's result. Exports stay in FOLDER.
+first run, and "Differ" the relative L2 distance from the provider's result. In float32 there are
+two, brolly's and the provider's, each from its result without TF32. Exports stay in FOLDER.
 
 Needs torch with CUDA, transformers, timm and onnxscript.
 """
@@ -26,7 +27,7 @@ class Timing(NamedTuple):
     first: float
     # Each peer that ran the model, by name.
     peers: dict[str, float]
-    error: float | None
+    errors: list[float]
 
 
 def exported(folder: Path, names: Sequence[str], precision: str) -> dict[str, Path]:
@@ -50,10 +51,14 @@ def compare(path: Path, precision: str, library: str | None) -> Timing:
     tensors = {"x": torch.load(path.with_suffix(".pt")).cuda(), "y": y}
     run = peers.bound_run(session, tensors)
     first, own = peers.seconds_of(run), peers.seconds(run, budget=0.15)
-    result = y.clone()
-    if peer := peers.time_cuda(path, tensors, budget=0.15):
-        return Timing(own, first, {"CUDA": peer}, peers.relative_error(result, y))
-    return Timing(own, first, {}, None)
+    results = [y.clone()]
+    peer = peers.time_cuda(path, tensors, budget=0.15)
+    if not peer:
+        return Timing(own, first, {}, [])
+    if precision == "fp32":
+        results.append(y.clone())
+        peers.run_cuda_exactly(path, tensors)
+    return Timing(own, first, {"CUDA": peer}, [peers.relative_error(got, y) for got in results])
 
 
 def compare_all(
@@ -87,8 +92,8 @@ def main() -> None:
     print(f"| {torch.cuda.get_device_name()} | brolly | First | Differ | {' | '.join(ratios)} |")
     print("|---" * (4 + len(ratios)) + "|")
     for name, timing in compare_all(paths, o.precision, o.compile, o.library):
-        error = "" if timing.error is None else f"{timing.error:.0e}"
-        cells = [name, f"{timing.own * 1e3:.3f}", f"{timing.first * 1e3:.1f}", error]
+        errors = ", ".join(f"{error:.1e}" for error in timing.errors)
+        cells = [name, f"{timing.own * 1e3:.3f}", f"{timing.first * 1e3:.1f}", errors]
         cells += [f"{timing.peers[p] * 1e3:.3f}" if p in timing.peers else "" for p in ratios]
         print(f"| {' | '.join(cells)} |", flush=True)
         for peer, seconds in timing.peers.items():

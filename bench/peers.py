@@ -119,5 +119,11 @@ def time_cuda(model: Path, tensors: dict[str, torch.Tensor], budget: float = 0.0
     return min(times, default=None)
 
 
+def run_cuda_exactly(model: Path, tensors: dict[str, torch.Tensor]) -> None:
+    """Fills the outputs from the CUDA provider in true float32, which is not its default."""
+    providers = [("CUDAExecutionProvider", {"use_tf32": 0})]
+    bound_run(ort.InferenceSession(model, providers=providers, enable_fallback=False), tensors)()
+
+
 def relative_error(got: torch.Tensor, want: torch.Tensor) -> float:
     return float((got.double() - want.double()).norm() / want.double().norm().clamp_min(1e-30))
