@@ -115,6 +115,9 @@ typedef struct brolly_causal_conv_t {
   int32_t runs;
   int32_t applies_silu;
   brolly_type_t type;
+  // On a GPU, only the first runs then go by single channels. The items after them are aligned
+  // pieces of adjacent channels, for all runs.
+  int64_t takes_pieces;
 } brolly_causal_conv_t;
 
 // Where a channel's tokens start.

@@ -1,8 +1,9 @@
-// A causal depthwise convolution. A thread takes one run of one channel, and its neighbours take
-// the next channels. The thread of a sequence's first run alone reads and writes its state.
+// A causal depthwise convolution. A thread takes one run of one channel, or of a piece of channels,
+// and its neighbours take the next ones. A sequence's first run alone reads and writes its state.
 #include "kernels/arch/dialect_gpu.h"
 
 #include "kernels/arch/element.h"
+#include "kernels/arch/pieces.h"
 #include "kernels/state/args.h"
 
 // One channel of a tensor.
@@ -27,6 +28,7 @@ struct Line {
 
 struct Channel {
   int index;
+  bool is_piece;  // and `index` its first channel
   brolly_run_t run;
   Line x, x_factor, y_factor, y, past, present;
 };
@@ -34,10 +36,19 @@ struct Channel {
 // Returns whether the thread has a channel.
 DEVICE bool find_channel(const brolly_causal_conv_t& a, Channel& c) {
   int64_t item = (int64_t)block_x() * BROLLY_PORTABLE_THREADS + thread_index();
-  int64_t number = quotient(item, a.channels);
+  int64_t single_items = (int64_t)a.sequences.count * a.channels;
+  c.is_piece = a.takes_pieces && item >= single_items;
+  int width = c.is_piece ? PIECE : 1, across = c.is_piece ? a.channels / PIECE : a.channels;
+  if (c.is_piece) item -= single_items;
+  int64_t number = quotient(item, across);
   if (number >= a.runs) return false;
-  c.index = (int)(item - number * a.channels);
-  c.run = brolly_find_run(&a.sequences, (int)number, a.run_tokens);
+  c.index = (int)(item - number * across) * width;
+  if (a.takes_pieces && !c.is_piece) {
+    brolly_token_span_t sequence = brolly_token_span(&a.sequences, (int)number);
+    c.run = {sequence, 0, min(sequence.length, a.run_tokens)};
+  } else {
+    c.run = brolly_find_run(&a.sequences, (int)number, a.run_tokens);
+  }
   auto tokens = [&](const brolly_channels_t& tensor) {
     return Line{tensor.data, brolly_first_token(&a, &tensor, c.run.sequence, c.index),
                 tensor.position_stride};
@@ -78,10 +89,58 @@ DEVICE void convolve(const brolly_causal_conv_t& a, const Channel& c) {
   }
 }
 
+constexpr int TAPS = BROLLY_SHORT_CONV_TAPS;
+
+// The weights of a piece of channels, tap by tap. A shorter filter lacks the oldest taps.
+template <typename T>
+DEVICE void load_taps(const brolly_causal_conv_t& a, int first, float8 (&weights)[TAPS]) {
+  const T* filter = (const T*)a.weight + (int64_t)first * a.taps;
+  Piece<T> stored[TAPS];
+  UNROLL for (int i = 0; i < TAPS; ++i) {
+    stored[i] = load_aligned(filter + min(i, a.taps - 1) * PIECE);
+  }
+  UNROLL for (int taps = 1; taps <= TAPS; ++taps) {
+    if (taps != a.taps) continue;
+    UNROLL for (int i = 0; i < PIECE * taps; ++i) {
+      weights[TAPS - taps + i % taps][i / taps] = (float)stored[i / PIECE][i % PIECE];
+    }
+  }
+}
+
+// Each token is loaded while the one before it is worked on.
+template <typename T>
+DEVICE void convolve_piece(const brolly_causal_conv_t& a, const Channel& c) {
+  if (c.run.start == 0 || c.run.length == 0) return;
+  auto floats = [](const T* at) INLINED { return CONVERT(float8, load_aligned(at)); };
+  int token = c.run.start - a.history, end = c.run.start + c.run.length;
+  Piece<T> next = load_aligned(c.x.at<T>(token));
+  // sums[tap] has the bias and the taps before that one, of a token that is yet to come.
+  float8 weights[TAPS] = {}, sums[TAPS];
+  load_taps<T>(a, c.index, weights);
+  float8 bias = a.bias ? floats((const T*)a.bias + c.index) : (float8)0;
+  UNROLL for (float8& sum : sums) sum = bias;
+  NO_UNROLL for (; token < end; ++token) {
+    float8 x = CONVERT(float8, next);
+    next = load_aligned(c.x.at<T>(min(token + 1, end - 1)));
+    if (c.x_factor.data)
+      x = CONVERT(float8, CONVERT(Piece<T>, x * floats(c.x_factor.at<T>(token))));
+    float8 y = sums[TAPS - 1] + weights[TAPS - 1] * x;
+    UNROLL for (int tap = TAPS - 2; tap >= 0; --tap) {
+      if (tap >= TAPS - a.taps) sums[tap + 1] = sums[tap] + weights[tap] * x;
+    }
+    if (token < c.run.start) continue;
+    if (a.applies_silu) UNROLL for (int i = 0; i < PIECE; ++i) y[i] = silu(y[i]);
+    if (c.y_factor.data) y *= floats(c.y_factor.at<T>(token));
+    store_aligned(c.y.at<T>(token), CONVERT(Piece<T>, y));
+  }
+}
+
 // Every load starts before any is used.
 template <typename T>
 DEVICE void convolve_short(const brolly_causal_conv_t& a, const Channel& c) {
-  constexpr int TAPS = BROLLY_SHORT_CONV_TAPS, BACK = TAPS - 1, RUN = BROLLY_CONV_RUN;
+  // Pieces of float32 would not fit the registers.
+  if (sizeof(T) == 2 && c.is_piece) return convolve_piece<T>(a, c);
+  constexpr int BACK = TAPS - 1, RUN = BROLLY_CONV_RUN;
   // A shorter filter lacks the oldest taps.
   int missing = TAPS - a.taps;
   // The tokens before the run, those of the run, and the last of the sequence.

@@ -205,26 +205,27 @@ static void compare_channel(trial_t* trial, const layer_t* layer, int64_t sequen
 }
 
 static void check_causal_conv(trial_t* trial, int round) {
-  static const int64_t taps[] = {4, 3, 2, 2, 4, 4, 7, 3, 20};
-  static const int32_t dilations[] = {1, 1, 1, 1, 1, 1, 1, 9, 2};
-  brolly_type_t type = types[round % 3];
-  int64_t channels = 17 + trial_random_below(trial, 30);
-  int64_t tokens = 40 + trial_random_below(trial, 30);
+  static const int64_t taps[] = {4, 3, 2, 2, 4, 4, 7, 3, 20, 4, 4, 3, 2, 1, 4};
+  static const int32_t dilations[] = {1, 1, 1, 1, 1, 1, 1, 9, 2, 1, 1, 1, 1, 1, 1};
+  // The last round's result is misaligned, which rules pieces out after all.
+  bool has_pieces = round >= 9;
+  brolly_type_t type = types[has_pieces ? 1 + round % 2 : round % 3];
+  __typeof__(draw_operand)* draw = has_pieces ? draw_aligned : draw_operand;
+  int64_t channels = has_pieces ? 40 : 17 + trial_random_below(trial, 30);
+  int64_t tokens = (has_pieces ? 70 : 40) + trial_random_below(trial, 30);
   layer_t layer = {
       {BROLLY_OP_CAUSAL_CONV,
        .params.causal = {dilations[round], .channels_last = true, .applies_silu = true}}};
   static const int slots[] = {BROLLY_CAUSAL_X, BROLLY_CAUSAL_X_FACTOR, BROLLY_CAUSAL_Y_FACTOR};
   for (int i = 0; i < 3; ++i)
-    layer.inputs[slots[i]] =
-        draw_operand(trial, type, (brolly_shape_t){2, {tokens, channels}}, -1, 1);
+    layer.inputs[slots[i]] = draw(trial, type, (brolly_shape_t){2, {tokens, channels}}, -1, 1);
   layer.inputs[BROLLY_CAUSAL_WEIGHT] =
-      draw_operand(trial, type, (brolly_shape_t){3, {channels, 1, taps[round]}}, -1, 1);
-  layer.inputs[BROLLY_CAUSAL_BIAS] =
-      draw_operand(trial, type, (brolly_shape_t){1, {channels}}, -1, 1);
-  layer.inputs[BROLLY_STATEFUL_PAST] = draw_operand(
+      draw(trial, type, (brolly_shape_t){3, {channels, 1, taps[round]}}, -1, 1);
+  layer.inputs[BROLLY_CAUSAL_BIAS] = draw(trial, type, (brolly_shape_t){1, {channels}}, -1, 1);
+  layer.inputs[BROLLY_STATEFUL_PAST] = draw(
       trial, type, (brolly_shape_t){3, {3, channels, (taps[round] - 1) * dilations[round]}}, -1, 1);
-  draw_offsets(trial, &layer, 1 + round / 3, tokens);
-  if (run_layer(trial, &layer, round % 2 == 0)) {
+  draw_offsets(trial, &layer, 1 + round / 3 % 3, tokens);
+  if (run_layer(trial, &layer, has_pieces ? round < 14 : round % 2 == 0)) {
     for (int64_t line = 0; line < 3 * channels; ++line)
       compare_channel(trial, &layer, line / channels, line % channels);
   }
@@ -256,7 +257,7 @@ static void check_gated_norm(trial_t* trial, int round) {
 
 const drawn_case_t state_cases[] = {
     {"state/linear_attention", check_linear_attention, 9},
-    {"state/causal_conv", check_causal_conv, 9},
+    {"state/causal_conv", check_causal_conv, 15},
     {"state/gated_norm", check_gated_norm, 6},
     {0},
 };

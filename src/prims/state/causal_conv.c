@@ -112,6 +112,20 @@ static brolly_kernel_id_t gpu_kernel(const brolly_causal_conv_t* a) {
   return a->type == BROLLY_TYPE_F16 ? BROLLY_KERNEL_short_conv_f16 : BROLLY_KERNEL_short_conv_bf16;
 }
 
+static bool has_pieces(const brolly_causal_conv_t* a, const brolly_channels_t* tensor) {
+  int64_t strides = (tensor->sequence_stride | tensor->position_stride) * brolly_type_size(a->type);
+  return !tensor->data ||
+         (tensor->channel_stride == 1 && ((uintptr_t)tensor->data | (uintptr_t)strides) % 16 == 0);
+}
+
+// Pieces pay off where most runs are not the first of their sequence.
+static bool takes_pieces(const brolly_causal_conv_t* a) {
+  return a->type != BROLLY_TYPE_F32 && gpu_kernel(a) != BROLLY_KERNEL_causal_conv &&
+         a->runs / 2 > a->sequences.count && a->channels % BROLLY_PIECE == 0 &&
+         ((uintptr_t)a->weight | (uintptr_t)a->bias) % 16 == 0 && has_pieces(a, &a->x) &&
+         has_pieces(a, &a->y) && has_pieces(a, &a->x_factor) && has_pieces(a, &a->y_factor);
+}
+
 static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call) {
   brolly_causal_conv_t a;
   BROLLY_TRY(describe(call, &a));
@@ -126,6 +140,8 @@ static brolly_status_t emit(brolly_emitter_t* emitter, const brolly_call_t* call
   a.runs = brolly_count_runs(&a.sequences, a.run_tokens);
   int64_t items = (int64_t)a.runs * a.channels;
   if (!brolly_emits_for_cpu(emitter)) {
+    a.takes_pieces = takes_pieces(&a);
+    if (a.takes_pieces) items = (int64_t)a.sequences.count * a.channels + items / BROLLY_PIECE;
     brolly_grid_t grid = {brolly_ceil_div(items, BROLLY_PORTABLE_THREADS),
                           .threads = BROLLY_PORTABLE_THREADS};
     return brolly_emit(emitter, gpu_kernel(&a), grid, &a, sizeof(a));
