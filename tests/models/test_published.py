@@ -148,14 +148,19 @@ def made_by(model, *suffixes):
 
 
 @pytest.mark.only_on("cpu", "real")
-@pytest.mark.parametrize("name", ["model", "model_quantized"])
-def test_kokoro(brolly, name):
+@pytest.mark.parametrize(
+    ("name", "precision", "tolerance"),
+    [("model", "exact", 5e-3), ("model", "high", 2e-2), ("model_quantized", "high", None)],
+)
+def test_kokoro(brolly, name, precision, tolerance):
     """Its vocoder takes the phase of near-silence, where any rounding gives another waveform."""
     model, feeds = load_kokoro(name)
     expose(model, made_by(model, "generator/STFT"))
-    ((ours, theirs),) = run_both(brolly, model, [feeds.values()])
-    if name == "model":
-        assert_close(ours[1], theirs[1], 5e-3, "the spectrum before the Atan")
+    ((ours, theirs),) = run_both(brolly, model, [feeds.values()], precision=precision)
+    # The phase is a running sum of the pitch. On the CPU provider, a relative change of 1e-5 in the
+    # style, which is about the error of one split product, moves the spectrum by up to 4e-3.
+    if tolerance:
+        assert_close(ours[1], theirs[1], tolerance, "the spectrum before the Atan")
     assert ours[0].size == pytest.approx(theirs[0].size, rel=0.1)
     # On the CPU provider, a change of 1e-6 in the style moves the top band by 7 dB.
     np.testing.assert_allclose(band_levels(ours[0])[:-1], band_levels(theirs[0])[:-1], atol=3)
