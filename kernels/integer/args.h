@@ -186,21 +186,26 @@ typedef struct brolly_cpu_code_scratch_t {
 typedef struct brolly_code_range_t {
   const float* x;
   int64_t count;
-  // For each block, its least and its greatest value. On a GPU the last block to arrive reads them.
-  // On the CPU they are the x of another launch, which has one block and none of these.
+  // If set, each block only leaves here the least and the greatest value of its share. They are the
+  // x of a second launch, in which every block reads all of x.
   float* extremes;
-  uint32_t* counter;
   float* scale;
   uint8_t* zero;
+  // On a GPU, the blocks of that launch go on to quantise so many reals.
+  const float* reals;
+  uint8_t* codes;
+  int64_t code_count;
   int64_t blocks;
 } brolly_code_range_t;
 
 // All zeros get a scale of 1, as they do from ONNX Runtime.
-BROLLY_INLINE void brolly_store_code_range(const brolly_code_range_t* a, float low, float high) {
-  float scale = high == low ? 1.0f : (high - low) / 255.0f;
+BROLLY_INLINE float brolly_range_scale(float low, float high) {
+  return high == low ? 1.0f : (high - low) / 255.0f;
+}
+
+BROLLY_INLINE uint8_t brolly_range_zero(float low, float scale) {
   float zero = -low / scale;
-  *a->scale = scale;
-  *a->zero = (uint8_t)__builtin_rintf(zero < 255.0f ? zero : 255.0f);
+  return (uint8_t)__builtin_rintf(zero < 255.0f ? zero : 255.0f);
 }
 
 // Between fp32 and bytes with one scale, on the CPU.

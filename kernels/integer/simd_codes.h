@@ -63,7 +63,8 @@ VECTOR_KERNEL(code_range) {
     highs = maximum(values, highs);
   }
   if (!a->extremes) {
-    brolly_store_code_range(a, -max_lanes(negated_lows), max_lanes(highs));
+    *a->scale = brolly_range_scale(-max_lanes(negated_lows), max_lanes(highs));
+    *a->zero = brolly_range_zero(-max_lanes(negated_lows), *a->scale);
     return;
   }
   a->extremes[2L * block->index[0]] = -max_lanes(negated_lows);

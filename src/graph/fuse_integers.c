@@ -1,6 +1,6 @@
 // Folds into a product or convolution of codes the steps that brolly_integer_epilogue_t has: the
 // cast, scales and bias of dynamic quantisation, and what a QDQ model puts between two
-// quantisations.
+// quantisations. The codes of dynamic quantisation join the search for its range.
 #include "src/graph/codes.h"
 #include "src/graph/constant.h"
 #include "src/graph/match.h"
@@ -181,5 +181,16 @@ static bool fold(const brolly_node_t* node, brolly_node_t* out_fused) {
 brolly_status_t brolly_fold_into_integer_product(brolly_graph_t* graph, brolly_node_t* node) {
   brolly_node_t fused;
   if (fold(node, &fused)) brolly_graph_rewrite(graph, node, fused);
+  return NULL;
+}
+
+brolly_status_t brolly_fold_into_code_range(brolly_graph_t* graph, brolly_node_t* node) {
+  if (node->op != BROLLY_OP_QUANTISE || node->params.quantise.block) return NULL;
+  brolly_node_t* range =
+      brolly_producer(node->inputs[BROLLY_QUANTISE_SCALES], BROLLY_OP_CODE_RANGE);
+  if (range && !range->outputs[2] && range->inputs[0] == node->inputs[BROLLY_QUANTISE_X] &&
+      range->outputs[1] == node->inputs[BROLLY_QUANTISE_ZEROS]) {
+    brolly_graph_hand_over(graph, node, range, 2);
+  }
   return NULL;
 }

@@ -28,6 +28,7 @@ static brolly_status_t fuse(brolly_graph_t* graph) {
   BROLLY_TRY(apply(graph, brolly_fold_into_stateful));
   BROLLY_TRY(apply(graph, brolly_fold_into_product));
   BROLLY_TRY(apply(graph, brolly_merge_projections));
+  BROLLY_TRY(apply(graph, brolly_fold_into_code_range));
   BROLLY_TRY(apply(graph, brolly_fold_add_into_norm));
   BROLLY_TRY(apply(graph, brolly_fold_sandwich_into_product));
   return brolly_fold_norms_into_products(graph);

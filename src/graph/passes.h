@@ -61,6 +61,7 @@ brolly_rule_t brolly_fold_into_conv;
 
 // fuse_integers.c
 brolly_rule_t brolly_fold_into_integer_product;
+brolly_rule_t brolly_fold_into_code_range;
 
 // narrow.c
 brolly_status_t brolly_narrow_floats(brolly_graph_t* graph);

@@ -51,7 +51,7 @@ typedef enum brolly_op_t {
   BROLLY_OP_SCAN,        // (x, axis)
   BROLLY_OP_MATMUL,      // (a, b)
   BROLLY_OP_QUANTISE,    // (x, scales?, zeros?): from floats to codes, or from codes to floats
-  BROLLY_OP_CODE_RANGE,  // (x): a scale, and also a zero point, with which uint8 spans x
+  BROLLY_OP_CODE_RANGE,  // (x): a scale and a zero point with which uint8 spans x; the codes?
   BROLLY_OP_INTEGER_MATMUL,
   BROLLY_OP_INTEGER_CONV,
   BROLLY_OP_CONV,           // of a channels-last image, like the next three; see spatial.h

@@ -50,5 +50,5 @@ def test_published_encoder(brolly):
     paths = [hf_hub_download("Xenova/all-MiniLM-L6-v2", file) for file in files]
     ids = np.array([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102]])
     feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-    # A layer is six products, four quantisations of two launches, two norms and attention.
-    assert check(brolly, *paths, feeds) <= 6 * 17 + 9
+    # A layer is four products, four quantisations of two launches, two norms and attention.
+    assert check(brolly, *paths, feeds) <= 6 * 15 + 9

@@ -162,6 +162,11 @@ def dynamic_input(graph, *shape):
     return x, centred(quantise(x, 0.25, np.uint8(82)), 82)
 
 
+def dynamic_launches(brolly):
+    """Of a small tensor's range and codes."""
+    return 2 if brolly.backend == "cpu" else 1
+
+
 @pytest.mark.parametrize("residual_shape", [(2, 9, 24), (1, 9, 24), (3, 2, 9, 24)])
 def test_dynamic_quantisation_joins_the_product(brolly, residual_shape):
     graph = Codes()
@@ -174,7 +179,7 @@ def test_dynamic_quantisation_joins_the_product(brolly, residual_shape):
     y = graph.node("Add", graph.node("Relu", graph.node("Add", bias, y)), graph.input(residual))
     expected = np.maximum(a @ b * scales / 4 + bias, 0) + residual
     launches = graph.check_exactly(brolly, [y], [expected.astype(np.float32)])
-    assert launches == 3 or residual_shape != (2, 9, 24)
+    assert launches == dynamic_launches(brolly) + 1 or residual_shape != (2, 9, 24)
 
 
 def test_dynamic_quantisation_joins_a_convolution(brolly):
@@ -187,7 +192,52 @@ def test_dynamic_quantisation_joins_a_convolution(brolly):
     y = graph.node("Relu", graph.node("Add", y, bias))
     expected = np.maximum(convolve(a, centred(weight, 120), pads=[1] * 4) / 256 + bias, 0)
     # The image is transposed on its way in and on its way out.
-    assert graph.check_exactly(brolly, [y], [expected.astype(np.float32)]) == 5
+    launches = graph.check_exactly(brolly, [y], [expected.astype(np.float32)])
+    assert launches == dynamic_launches(brolly) + 3
+
+
+@pytest.mark.parametrize("count", [1, 7, 2048, 2049, 300_001])
+def test_dynamic_codes_of_any_count(brolly, count):
+    graph = Codes()
+    x, a = dynamic_input(graph, count + 2)
+    x[2], a[2] = np.nan, -82
+    outputs = graph.node("DynamicQuantizeLinear", graph.input(x), outputs=3)
+    expected = [(a + 82).astype(np.uint8), np.array(0.25, np.float32), np.array(82, np.uint8)]
+    graph.check_exactly(brolly, outputs, expected)
+
+
+def quantised_projections(each):
+    """Queries, keys and values from dynamically quantised products, and what NumPy gives."""
+    graph = Codes()
+    x, a = dynamic_input(graph, 2, 9, 48)
+    codes, scale, zero = graph.node("DynamicQuantizeLinear", graph.fixed_input(x), outputs=3)
+    projections, expected = [], []
+    for width, is_for_each_column in zip((32, 16, 24), each, strict=True):
+        shape = (width,) if is_for_each_column else ()
+        b, scales = graph.codes(np.uint8, 48, width), graph.scales(-13, *shape)
+        # Only the queries' zero points are the middle code.
+        zeros = graph.codes(np.uint8, *shape) if projections else np.full(shape, 128, np.uint8)
+        bias = graph.scales(-1, width)
+        y = graph.node("Cast", graph.node("MatMulInteger", codes, b, zero, zeros), to=1)
+        y = graph.node("Mul", y, graph.node("Mul", scale, scales))
+        projections.append(graph.node("Add", y, bias))
+        expected.append((a @ centred(b, zeros) * scales / 4 + bias).astype(np.float32))
+    return graph, projections, expected
+
+
+@pytest.mark.parametrize("each", [(False,) * 3, (True,) * 3, (False, True, False)])
+def test_quantised_projections_are_one_product(brolly, each):
+    graph, projections, expected = quantised_projections(each)
+    y = graph.node("Attention", *projections, q_num_heads=4, kv_num_heads=2)
+    session = brolly.session(graph.model(y, *projections, opset=23), optimised=False)
+    for ours, theirs in zip(brolly.run(session, graph.feeds)[1:], expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    graph.check(brolly, y, opset=23)
+    session = brolly.session(graph.model(y, opset=23), optimised=False)
+    with brolly.counting() as rise:
+        brolly.run(session, graph.feeds)
+    # One product, and attention in at most two launches.
+    assert rise["launches"] <= dynamic_launches(brolly) + 3
 
 
 class Qdq(Codes):
