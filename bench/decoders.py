@@ -1,8 +1,9 @@
 """Times steps of decoders on brolly, beside ONNX Runtime's CUDA provider if that is installed.
 
 A time is the host's, in milliseconds, with inputs, cache and logits on the device. "Differ" is the
-relative L2 distance between the two providers' logits. The models have random weights in int4, and
-stay in FOLDER.
+relative L2 distance between the two providers' logits. It is large for a deep mixture, in which a
+rounding error can change a choice of experts. The models have random weights in int4, and stay in
+FOLDER.
 
 Needs torch with CUDA.
 """
@@ -85,7 +86,10 @@ def compare(
                 seconds, logits = time_step(session, facts, step)
                 theirs[step].append((seconds, peers.relative_error(own[step][1], logits)))
     for step in steps:
-        yield own[step][0], *min(theirs[step], default=(None, None))
+        # Capturing a graph runs the step several times, which moves a recurrent state on. So the
+        # least difference counts, whichever setting is fastest.
+        times, errors = ([result[part] for result in theirs[step]] for part in (0, 1))
+        yield own[step][0], min(times, default=None), min(errors, default=None)
 
 
 def main() -> None:
