@@ -138,18 +138,20 @@ static brolly_status_t copy_rows(const brolly_value_t* matrix, size_t rows, char
 static brolly_status_t join_columns(brolly_graph_t* graph, const brolly_value_t* const* matrices,
                                     int count, size_t rows, brolly_value_t** out_joined) {
   size_t bytes = 0;
-  for (int slot = 0; slot < count; ++slot) bytes += matrices[slot]->constant.bytes;
+  int64_t elements = 0;
+  for (int slot = 0; slot < count; ++slot) {
+    bytes += matrices[slot]->constant.bytes;
+    elements += brolly_shape_count(&matrices[slot]->shape);
+  }
   char* joined = brolly_arena_allocate(&graph->until_loaded, 1, bytes);
   if (!joined) return brolly_out_of_host_memory();
   size_t offset = 0;
   for (int slot = 0; slot < count; offset += matrices[slot++]->constant.bytes / rows) {
     BROLLY_TRY(copy_rows(matrices[slot], rows, joined + offset, bytes / rows));
   }
-  brolly_type_t type = matrices[0]->type;
-  BROLLY_TRY(brolly_graph_add_value(graph, type, out_joined));
+  BROLLY_TRY(brolly_graph_add_value(graph, matrices[0]->type, out_joined));
   (*out_joined)->name = matrices[0]->name;
-  (*out_joined)->shape =
-      (brolly_shape_t){2, {(int64_t)rows, (int64_t)(bytes / rows) / brolly_type_size(type)}};
+  (*out_joined)->shape = (brolly_shape_t){2, {(int64_t)rows, elements / (int64_t)rows}};
   (*out_joined)->is_constant = true;
   (*out_joined)->constant = (brolly_constant_t){.data = joined, .bytes = bytes};
   return NULL;
