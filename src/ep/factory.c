@@ -123,9 +123,8 @@ static OrtStatus* ORT_API_CALL create_stream(OrtEpFactory* base, const OrtMemory
                                              OrtSyncStreamImpl** out_stream) {
   (void)options;
   brolly_factory_t* factory = (brolly_factory_t*)base;
-  return brolly_status_to_ort(
-      &factory->ort,
-      brolly_sync_stream_create(factory, memory, (brolly_caller_stream_t){0}, out_stream));
+  return brolly_status_to_ort(&factory->ort,
+                              brolly_sync_stream_create(factory, memory, NULL, out_stream));
 }
 
 static OrtStatus* ORT_API_CALL create_importer(OrtEpFactory* base, const OrtEpDevice* device,

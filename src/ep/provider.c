@@ -125,14 +125,23 @@ static OrtStatus* ORT_API_CALL create_allocator(OrtEp* base, const OrtMemoryInfo
       brolly_allocator_create(factory, memory, is_own ? provider->memory : NULL, out_allocator));
 }
 
-// A device that works on host memory has no allocator for ORT to shrink.
-static OrtStatus* ORT_API_CALL end_run_on_host(OrtEp* base, const OrtRunOptions* options,
-                                               bool synchronises) {
+static OrtStatus* ORT_API_CALL end_run(OrtEp* base, const OrtRunOptions* options,
+                                       bool synchronises) {
   (void)synchronises;
   const provider_t* provider = (const provider_t*)base;
+  brolly_note_running(false);
+  if (provider->offer->device_memory) return NULL;
+  // A device that works on host memory has no allocator for ORT to shrink.
   const char* arenas = provider->factory->ort.api->GetRunConfigEntry(
       options, "memory.enable_memory_arena_shrinkage");
   if (arenas && strstr(arenas, "cpu")) brolly_session_memory_shrink(provider->memory);
+  return NULL;
+}
+
+static OrtStatus* ORT_API_CALL start_run(OrtEp* base, const OrtRunOptions* options) {
+  (void)base;
+  (void)options;
+  brolly_note_running(true);
   return NULL;
 }
 
@@ -140,7 +149,8 @@ static brolly_status_t set_up_memory(provider_t* provider) {
   BROLLY_TRY(brolly_session_memory_create(provider->offer->device, provider->options.memory_limit,
                                           provider->options.precision, &provider->memory));
   provider->base.CreateAllocator = create_allocator;
-  if (!provider->offer->device_memory) provider->base.OnRunEnd = end_run_on_host;
+  provider->base.OnRunStart = start_run;
+  provider->base.OnRunEnd = end_run;
   return NULL;
 }
 
@@ -152,7 +162,7 @@ static OrtStatus* ORT_API_CALL create_stream(OrtEp* base, const OrtMemoryDevice*
   const OrtMemoryInfo* own = provider->offer ? provider->offer->device_memory : NULL;
   const OrtMemoryDevice* memory = own ? ort->ep_api->MemoryInfo_GetMemoryDevice(own) : named;
   return brolly_status_to_ort(
-      ort, brolly_sync_stream_create(provider->factory, memory, provider->options.caller_stream,
+      ort, brolly_sync_stream_create(provider->factory, memory, &provider->options.caller_stream,
                                      out_stream));
 }
 

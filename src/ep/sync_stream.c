@@ -10,6 +10,7 @@ typedef struct sync_stream_t {
   brolly_shared_device_t* device;
   brolly_stream_t* stream;
   brolly_caller_stream_t caller;
+  bool is_pooled;
   brolly_semaphore_t* timeline;  // shared by the stream's notifications
   brolly_mutex_t mutex;          // keeps its signals in rising order
   uint64_t last_signal;
@@ -22,6 +23,8 @@ typedef struct notification_t {
   brolly_timepoint_t point;
   uint64_t mark;
 } notification_t;
+
+static _Thread_local bool thread_is_running;
 
 static OrtStatus* to_ort(const sync_stream_t* stream, brolly_status_t status) {
   return brolly_status_to_ort(&stream->factory->ort, status);
@@ -112,7 +115,7 @@ static void ORT_API_CALL release(OrtSyncStreamImpl* base) {
 }
 
 brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMemoryDevice* memory,
-                                          brolly_caller_stream_t caller,
+                                          const brolly_caller_stream_t* caller,
                                           OrtSyncStreamImpl** out_stream) {
   const brolly_offer_t* offer = brolly_offer_for_memory(&factory->ort, &factory->offers, memory);
   if (!offer) return brolly_error(BROLLY_INVALID_ARGUMENT, "that device has no streams");
@@ -126,7 +129,8 @@ brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMe
                                      .OnSessionRunEnd = finish},
                             .factory = brolly_factory_retain(factory),
                             .device = offer->device,
-                            .caller = caller};
+                            .caller = caller ? *caller : (brolly_caller_stream_t){0},
+                            .is_pooled = caller != NULL};
   brolly_status_t status = brolly_stream_create(offer->device, &stream->stream);
   if (!status) status = brolly_semaphore_create(0, &stream->timeline);
   if (status) {
@@ -137,8 +141,23 @@ brolly_status_t brolly_sync_stream_create(brolly_factory_t* factory, const OrtMe
   return NULL;
 }
 
-brolly_caller_stream_t brolly_sync_stream_caller(const brolly_ort_t* ort, OrtSyncStream* stream) {
+// NULL for another provider's.
+static const sync_stream_t* find_own(const brolly_ort_t* ort, OrtSyncStream* stream) {
   const OrtSyncStreamImpl* base = ort->ep_api->SyncStream_GetImpl(stream);
-  bool is_ours = base && base->Release == release;
-  return is_ours ? ((const sync_stream_t*)base)->caller : (brolly_caller_stream_t){0};
+  return base && base->Release == release ? (const sync_stream_t*)base : NULL;
+}
+
+brolly_caller_stream_t brolly_sync_stream_caller(const brolly_ort_t* ort, OrtSyncStream* stream) {
+  const sync_stream_t* own = find_own(ort, stream);
+  return own ? own->caller : (brolly_caller_stream_t){0};
+}
+
+void brolly_note_running(bool is_running) {
+  thread_is_running = is_running;
+}
+
+// A user_compute_stream already orders all the session's streams.
+bool brolly_sync_stream_is_borrowed(const brolly_ort_t* ort, OrtSyncStream* stream) {
+  const sync_stream_t* own = find_own(ort, stream);
+  return own && own->is_pooled && !own->caller.is_given && !thread_is_running;
 }

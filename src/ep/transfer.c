@@ -97,7 +97,8 @@ static brolly_status_t copy_in_turn(const brolly_ort_t* ort, OrtSyncStream* ort_
   BROLLY_TRY(brolly_turn_use(&turn, source.tensor));
   BROLLY_TRY(brolly_turn_use(&turn, target.tensor));
   BROLLY_TRY(copy_on_device(device, stream, source, target));
-  return brolly_turn_end(&turn);
+  BROLLY_TRY(brolly_turn_end(&turn));
+  return brolly_sync_stream_is_borrowed(ort, ort_stream) ? brolly_stream_wait(stream) : NULL;
 }
 
 static brolly_status_t copy_between_devices(end_t source, end_t target) {

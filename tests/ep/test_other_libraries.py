@@ -1,5 +1,7 @@
 """brolly beside another library that uses the same GPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnxruntime as ort
 import pytest
@@ -44,6 +46,15 @@ def bind(brolly, session, x, y):
 def result(session, binding):
     session.run_with_iobinding(binding)
     return set(binding.copy_outputs_to_cpu()[0].tolist())
+
+
+def test_an_input_that_another_thread_bound_has_arrived(brolly):
+    session = brolly.session(chain("Neg"))
+    binding = bind(brolly, session, None, None)
+    with ThreadPoolExecutor(1) as pool:
+        for value in (1, 2):
+            pool.submit(binding.bind_cpu_input, "x", np.full(COUNT, value, np.float32)).result()
+            assert result(session, binding) == {-value}
 
 
 def test_synchronize_inputs_waits_for_any_stream(brolly, other):
