@@ -6,7 +6,7 @@ as on the host, up to rounding. Sorting every row would be slow, so the graph ra
 a row's draw may lie past that, the row runs again with all its tokens.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -167,14 +167,18 @@ class _BoundSession:
     ) -> None:
         self._binding.bind_input(name, self._place, onnx_type(dtype), shape, address)
 
-    def run(self, feeds: Mapping[str, NDArray[Any]], into: HostBuffer, rows: int) -> NDArray[Any]:
-        result = into.array[:rows]
+    def bind(self, feeds: Mapping[str, NDArray[Any]], into: HostBuffer, rows: int) -> None:
+        # The binding only borrows the arrays.
+        self._feeds = feeds
+        self._result = result = into.array[:rows]
         for name, array in feeds.items():
             self._binding.bind_input(name, array)
         kind = onnx_type(result.dtype)
         self._binding.bind_output(self._output, into.place, kind, result.shape, into.address)
+
+    def run(self) -> NDArray[Any]:
         self._session._sess.run_with_iobinding(self._binding, self._options)
-        return result
+        return self._result
 
 
 class DeviceSampler:
@@ -195,9 +199,9 @@ class DeviceSampler:
         address = self.address + first * self._vocab_size * self._dtype.itemsize
         session.bind_resident("logits", self._dtype, (count, self._vocab_size), address)
 
-    def _run(
+    def _bind(
         self, first: int, settings: NDArray[np.float64], edits: Mapping[int, Edits], listed: int
-    ) -> list[int]:
+    ) -> None:
         session, count, width = self._sampling, len(settings), self._vocab_size
         feeds = _edit_feeds(
             {(row - first) * width: e for row, e in edits.items() if 0 <= row - first < count}
@@ -205,8 +209,7 @@ class DeviceSampler:
         self._bind_logits(session, first, count)
         session.bind_resident("ranks", np.dtype(np.float64), (listed,), self._ranks.data_ptr())
         feeds["settings"] = settings
-        tokens: list[int] = session.run(feeds, self._tokens, count)[:, 0].tolist()
-        return tokens
+        session.bind(feeds, self._tokens, count)
 
     def _settings(self, sampler: Sampler) -> list[float]:
         wishes, draw = sampler.settings, sampler.draw()
@@ -217,8 +220,14 @@ class DeviceSampler:
         top_k = min(wishes.top_k or self._vocab_size, self._vocab_size)
         return [inverse, top_k, wishes.top_p or 1, wishes.min_p, draw]
 
-    def choose(self, samplers: Mapping[int, Sampler], edits: Mapping[int, Edits]) -> dict[int, int]:
-        """For each row that has a sampler a token, or NOT_FINITE. The logits stay as they are."""
+    def prepare(
+        self, samplers: Mapping[int, Sampler], edits: Mapping[int, Edits]
+    ) -> Callable[[], dict[int, int]]:
+        """Does all that needs no logits, and returns the function that chooses once they are there.
+
+        That gives a token, or NOT_FINITE, for each row that has a sampler. The logits stay as
+        they are.
+        """
         first = min(samplers)
         settings = np.ones((max(samplers) + 1 - first, len(_COLUMNS)))
         settings[[row - first for row in samplers]] = list(map(self._settings, samplers.values()))
@@ -226,17 +235,21 @@ class DeviceSampler:
         is_whole = top_ks == self._vocab_size
         is_wide = (top_ks > _MAX_SHORTLIST) & ~is_whole
         needed = np.where(is_whole, np.minimum(top_ks, _SHORTLIST), np.where(is_wide, 1, top_ks))
-        tokens = self._run(first, settings, edits, int(needed.max()))
-        for row in samplers:
-            at = row - first
-            if is_wide[at] or tokens[at] == _UNDECIDED:
-                (tokens[at],) = self._run(row, settings[at : at + 1], edits, int(top_ks[at]))
-        return {row: tokens[row - first] for row in samplers}
+        self._bind(first, settings, edits, int(needed.max()))
+
+        def choose() -> dict[int, int]:
+            tokens = np.where(is_wide, _UNDECIDED, self._sampling.run()[:, 0]).tolist()
+            for row in samplers:
+                if tokens[at := row - first] == _UNDECIDED:
+                    self._bind(row, settings[at : at + 1], edits, int(top_ks[at]))
+                    tokens[at] = self._sampling.run().item()
+            return {row: tokens[row - first] for row in samplers}
+
+        return choose
 
     def fetch(self, rows: Sequence[int]) -> NDArray[Any]:
         """The logits of those rows, in a buffer that the next call overwrites."""
         self._bind_logits(self._gathering, 0, max(rows) + 1)
-        logits = self._gathering.run(
-            {"wanted": np.array(rows, np.int64)}, self._gathered, len(rows)
-        )
+        self._gathering.bind({"wanted": np.array(rows, np.int64)}, self._gathered, len(rows))
+        logits = self._gathering.run()
         return logits.astype(np.float32) if logits.dtype.name == "bfloat16" else logits

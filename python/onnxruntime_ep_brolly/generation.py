@@ -9,7 +9,7 @@ was run, so it can neither skip padding nor be rewound: it can only start again 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -302,8 +302,15 @@ class RaggedGenerator(Generator):
         self.step_rows_into(tokens, None)
         return self._latest_logits()
 
-    def step_rows_into(self, tokens: Mapping[int, int], logits_address: int | None) -> None:
+    def step_rows_into(
+        self,
+        tokens: Mapping[int, int],
+        logits_address: int | None,
+        on_start: Callable[[], object] = lambda: None,
+    ) -> None:
         """`step_rows` that leaves the logits at an address in the device's memory.
+
+        `on_start` is called last before the run, which lets go of the interpreter.
 
         Those rows must have begun. A row in between runs a token too, which lands past its end and
         is not kept. If it has a state, that loses it all its tokens.
@@ -324,6 +331,7 @@ class RaggedGenerator(Generator):
             self._feed(self._positions, positions)
         for row in tokens:
             self.rows[row]._distrust_state()
+        on_start()
         self._run(self._binding, self._run_options)
         for row, token in tokens.items():
             generator, length = self.rows[row], lengths[row - span.start]

@@ -3,7 +3,8 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +46,7 @@ class _Slot:
     completion: Completion | None = None
     last_used: int = 0
 
-    def shared_length(self, prompt: Sequence[int]) -> int:
+    def shared_length(self, prompt: NDArray[np.int64]) -> int:
         """Templates may rewrite earlier turns, so the cache serves only as far as it agrees."""
         cached = self.generator.tokens[0, : len(prompt) - 1]
         differences = np.flatnonzero(cached != prompt[: len(cached)])
@@ -71,6 +72,7 @@ class Scheduler:
             self._batch = batch = RaggedGenerator(device, session, facts, capacity, slots)
             if device.is_gpu:
                 self._sampler = DeviceSampler(device, slots, batch.vocab_size, batch.logits_dtype)
+                self._helper = ThreadPoolExecutor(1, "sampling")
             generators = self._batch.rows
             self._chunk = _GPU_CHUNK if device.is_gpu else _CPU_CHUNK
         else:
@@ -83,15 +85,20 @@ class Scheduler:
         self._gap = _GPU_GAP if device.is_gpu else _CPU_GAP
         self._waiting: deque[Completion] = deque()
         self._clock = itertools.count(1)
+        self._chore: Callable[[], None] | None = None
 
     def add(self, completion: Completion) -> None:
         self._waiting.append(completion)
 
-    def step(self) -> list[Completion]:
+    def step(self, chore: Callable[[], None] | None = None) -> list[Completion]:
         """Runs a chunk of prompts and a token of each answer, and returns those that it ran.
 
         A failure ends only the completions that it touches, and is left in their `error`.
+
+        `chore` is done once, before any completion advances. If the step starts with a batch on a
+        GPU, another thread does it while that runs.
         """
+        self._chore = chore
         self._admit()
         busy = [(slot, slot.completion) for slot in self._slots if slot.completion]
         answering = [entry for entry in busy if entry[1].tokens]
@@ -99,11 +106,17 @@ class Scheduler:
         reading = sorted(reading, key=lambda entry: entry[0].last_used)[:_PROMPTS]
         for group in self._neighbours(answering):
             self._decode(group)
+        self._do_chore()
         for slot, completion in reading:
             # Prompts share the chunk and take turns, so that a long one holds up no short one.
             self._prefill(slot, completion, max(self._chunk // len(reading), 1))
             slot.last_used = next(self._clock)
         return [completion for _, completion in answering + reading]
+
+    def _do_chore(self) -> None:
+        chore, self._chore = self._chore, None
+        if chore:
+            chore()
 
     def _admit(self) -> None:
         for slot in self._slots:
@@ -114,7 +127,8 @@ class Scheduler:
         self._waiting = deque(c for c in self._waiting if not c.finish_reason)
         while self._waiting and (free := [slot for slot in self._slots if not slot.completion]):
             completion = self._waiting.popleft()
-            shared = {slot.row: slot.shared_length(completion.prompt) for slot in free}
+            prompt = np.array(completion.prompt, np.int64)
+            shared = {slot.row: slot.shared_length(prompt) for slot in free}
             # Sharing just a system message is no reason to take another conversation's row.
             continued = [slot for slot in free if 2 * shared[slot.row] > slot.generator.length]
             if continued:
@@ -154,21 +168,41 @@ class Scheduler:
         self.statistics.prompt_tokens += len(tokens)
         self.statistics.prompt_seconds += time.perf_counter() - started
 
+    def _step_and_sample(
+        self, sampler: DeviceSampler, tokens: Mapping[int, int], plain: Mapping[int, Completion]
+    ) -> dict[int, int]:
+        """The host's work would leave the device idle, so a helper does it during the run."""
+
+        def meanwhile() -> Callable[[], dict[int, int]]:
+            self._do_chore()
+            return sampler.prepare(
+                {at: c.sampler for at, c in plain.items()},
+                {at: c.rules.edits() for at, c in plain.items() if c.rules},
+            )
+
+        begun: list[Future[Callable[[], dict[int, int]]]] = []
+        try:
+            self._batch.step_rows_into(
+                tokens, sampler.address, lambda: begun.append(self._helper.submit(meanwhile))
+            )
+        except BaseException:
+            wait(begun)
+            raise
+        return begun[0].result()()
+
     def _step(self, group: list[_Busy]) -> Mapping[int, int | NDArray[Any]]:
         """For each row of the cache, its next token or the logits from which to choose that."""
         (slot, leader), first = group[0], group[0][0].row
         if len(group) == 1:
+            self._do_chore()
             return {first: slot.generator.step(leader.tokens[-1])[0]}
         tokens = {slot.row: completion.tokens[-1] for slot, completion in group}
         plain = {slot.row - first: c for slot, c in group if not c.constraint}
         if not (self._sampler and plain):
+            self._do_chore()
             logits = self._batch.step_rows(tokens)
             return {row: logits[row - first] for row in tokens}
-        self._batch.step_rows_into(tokens, self._sampler.address)
-        results: dict[int, Any] = self._sampler.choose(
-            {at: c.sampler for at, c in plain.items()},
-            {at: c.rules.edits() for at, c in plain.items() if c.rules},
-        )
+        results: dict[int, Any] = self._step_and_sample(self._sampler, tokens, plain)
         # The host's sampler says what is wrong with logits that are not finite.
         others = [row - first for row in tokens if results.get(row - first, NOT_FINITE) < 0]
         if others:
@@ -179,6 +213,7 @@ class Scheduler:
         try:
             results = self._step(group)
         except _FAILURES as error:
+            self._do_chore()
             for slot, completion in group:
                 self._fail(slot, completion, error)
             return

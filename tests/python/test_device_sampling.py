@@ -57,7 +57,7 @@ def test_a_seed_gives_the_tokens_that_it_gives_on_the_host(brolly, device, dtype
         for _ in range(2)
     )
     for _ in range(2 if brolly.is_fake else 200):
-        assert sampler.choose(there, {}) == {
+        assert sampler.prepare(there, {})() == {
             row: sample(logits[row]) for row, sample in here.items()
         }
     np.testing.assert_array_equal(sampler.fetch([2, 5]), logits[[2, 5]].astype(np.float32))
@@ -84,7 +84,7 @@ def test_penalties_biases_and_bans_act_as_on_the_host(brolly, device, dtype):
         here, there = ({row: Sampler(temperature, seed=row) for row in rules} for _ in range(2))
         for _ in range(3 if brolly.is_fake else 40):
             edits = {row: rule.edits() for row, rule in rules.items()}
-            tokens = sampler.choose(there, edits)
+            tokens = sampler.prepare(there, edits)()
             for row, rule in rules.items():
                 edits[row].apply(edited := wide[row].copy())
                 assert tokens[row] == here[row](edited)
@@ -96,5 +96,5 @@ def test_logits_that_are_not_finite_harm_only_their_row(device):
     logits[0, 7], logits[1], logits[2, 9], logits[3, 11] = np.nan, -np.inf, np.inf, 99
     sampler, _resident = holding(device, logits)
     for temperature in (0, 1):
-        tokens = sampler.choose({row: Sampler(temperature) for row in range(4)}, {})
+        tokens = sampler.prepare({row: Sampler(temperature) for row in range(4)}, {})()
         assert list(tokens.values()) == [NOT_FINITE] * 3 + [11]

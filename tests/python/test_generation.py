@@ -163,11 +163,14 @@ def test_a_batch_chooses_its_tokens_on_the_device(brolly, device, make_checkpoin
 
     expected, actual = ([start(model, wish) for wish in wishes] for model in (alone, together))
     together.scheduler.step()
+    seen = []
     with brolly.counting() as rise:
-        together.scheduler.step()
+        together.scheduler.step(lambda: seen.append([len(c.tokens) for c in actual]))
     assert rise["bytes_to_host"] < 100
+    assert seen == [[1] * 4]
     while alone.scheduler.step() or together.scheduler.step():
         pass
+    assert [c.error for c in actual] == [None] * 4
     assert [c.tokens for c in actual] == [c.tokens for c in expected]
     assert [len(c.tokens) for c in actual] == [4] * 4
 

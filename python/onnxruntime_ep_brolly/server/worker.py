@@ -47,6 +47,8 @@ class Worker:
         # A job with whether it is wanted, or None to end the thread.
         self._inbox: queue.SimpleQueue[tuple[Job, bool] | None] = queue.SimpleQueue()
         self._entries: dict[Completion, _Entry] = {}
+        # Those that the last step ran. Their pieces go out during the next.
+        self._advanced: list[Completion] = []
         self._stepped_at = 0.0
         self._thread = threading.Thread(target=self._run, name="generation", daemon=True)
         self._thread.start()
@@ -73,9 +75,9 @@ class Worker:
             elif self._entries.pop(completion, None):
                 completion.cancel()
 
-    def _step(self) -> list[tuple[Job, Piece]]:
-        advanced, pieces = self._scheduler.step(), []
-        now = time.perf_counter()
+    def _due_pieces(self) -> list[tuple[Job, Piece]]:
+        advanced = [completion for completion in self._advanced if completion in self._entries]
+        now, pieces = time.perf_counter(), []
         # A few pieces in every step go out while the device works, where a burst would hold it up.
         spare, self._stepped_at = (now - self._stepped_at) * _PIECES_A_SECOND, now
         for completion in sorted(advanced, key=lambda c: self._entries[c].last_piece_at):
@@ -87,12 +89,26 @@ class Worker:
                 pieces.append((entry.job, Piece(entry.choice, text, is_last)))
         return pieces
 
-    def _fail_all(self, error: Exception) -> list[tuple[Job, Piece]]:
+    def _send_due_pieces(self) -> None:
+        try:
+            self._send(self._due_pieces())
+        except Exception as error:
+            self._fail_all(error)
+
+    def _send(self, pieces: list[tuple[Job, Piece]]) -> None:
+        for job, piece in pieces:
+            if piece.is_last:
+                del self._entries[job.completions[piece.choice]]
+        # Waking the event loop costs a system call, so a step's pieces share one.
+        if pieces and not (loop := pieces[0][0].loop).is_closed():
+            loop.call_soon_threadsafe(_deliver, pieces)
+
+    def _fail_all(self, error: Exception) -> None:
         """After a fault in this package, clients get an error and do not wait for ever."""
         traceback.print_exception(error)
         for completion in self._entries:
             completion.fail(error)
-        return [(entry.job, Piece(entry.choice, "", True)) for entry in self._entries.values()]
+        self._send([(entry.job, Piece(entry.choice, "", True)) for entry in self._entries.values()])
 
     def _run(self) -> None:
         while True:
@@ -101,15 +117,9 @@ class Worker:
                     return
                 self._take(*message)
             try:
-                pieces = self._step()
+                self._advanced = self._scheduler.step(self._send_due_pieces)
             except Exception as error:
-                pieces = self._fail_all(error)
-            for job, piece in pieces:
-                if piece.is_last:
-                    del self._entries[job.completions[piece.choice]]
-            # Waking the event loop costs a system call, so a step's pieces share one.
-            if pieces and not (loop := pieces[0][0].loop).is_closed():
-                loop.call_soon_threadsafe(_deliver, pieces)
+                self._fail_all(error)
 
 
 def _deliver(pieces: list[tuple[Job, Piece]]) -> None:
