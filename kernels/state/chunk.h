@@ -11,9 +11,12 @@
 #define CHUNK_PREPARE prepare_chunk
 #define CHUNK_SCAN scan_chunks
 
-#define INSTANCE(name, stage, type)                                   \
-  KERNEL(name, CHUNK_THREADS, 1, const brolly_linear_attention_t a) { \
-    CHUNK_##stage<CHUNK_##type>(a);                                   \
+#define CHUNK_PREPARE_THREADS(tiles) CHUNK_THREADS
+#define CHUNK_SCAN_THREADS(tiles) (ChunkScan<tiles>::STAGES * CHUNK_THREADS)
+
+#define INSTANCE(name, stage, type)                                                           \
+  KERNEL(name, CHUNK_##stage##_THREADS(CHUNK_##type), 1, const brolly_linear_attention_t a) { \
+    CHUNK_##stage<CHUNK_##type>(a);                                                           \
   }
 
 #endif  // BROLLY_KERNELS_STATE_CHUNK_H_

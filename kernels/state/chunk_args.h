@@ -39,11 +39,21 @@ BROLLY_INLINE int brolly_chunk_bytes(int element_bytes) {
          2 * BROLLY_CHUNK_TOKENS * BROLLY_CHUNK_TOKENS * element_bytes;
 }
 
-// A block's dynamic shared memory: Q and K, and in the scan also K', T and P, or else the state.
-BROLLY_INLINE int brolly_chunk_shared_bytes(brolly_chunk_stage_t stage, int element_bytes) {
+// The chunks that the scan holds in shared memory. It has BROLLY_CHUNK_WAVES waves for each.
+#define BROLLY_CHUNK_STAGES(element_bytes) ((element_bytes) == 2 ? 2 : 1)
+
+// Q, K, K' and a record of `chunks`. The tiles' addresses must keep their place among the banks.
+BROLLY_INLINE int brolly_chunk_stage_bytes(int element_bytes) {
   int keys = BROLLY_CHUNK_TOKENS * BROLLY_CHUNK_KEYS * element_bytes;
-  if (stage == BROLLY_CHUNK_PREPARE) return 2 * keys;
-  int tiles = 3 * keys + brolly_chunk_bytes(element_bytes);
+  return (3 * keys + brolly_chunk_bytes(element_bytes) + 127) / 128 * 128;
+}
+
+// A block's dynamic shared memory: Q and K, or in the scan its stages or else the state.
+BROLLY_INLINE int brolly_chunk_shared_bytes(brolly_chunk_stage_t stage, int element_bytes) {
+  if (stage == BROLLY_CHUNK_PREPARE) {
+    return 2 * BROLLY_CHUNK_TOKENS * BROLLY_CHUNK_KEYS * element_bytes;
+  }
+  int tiles = BROLLY_CHUNK_STAGES(element_bytes) * brolly_chunk_stage_bytes(element_bytes);
   int state = BROLLY_CHUNK_COLUMNS * brolly_state_pitch(BROLLY_CHUNK_KEYS) * (int)sizeof(float);
   return tiles > state ? tiles : state;
 }

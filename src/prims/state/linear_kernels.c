@@ -141,6 +141,7 @@ static brolly_status_t emit_chunks(brolly_emitter_t* emitter, brolly_linear_atte
                         brolly_chunk_shared_bytes(BROLLY_CHUNK_PREPARE, size)};
   BROLLY_TRY(brolly_emit(emitter, scan[-1].kernel, grid, a, sizeof(*a)));
   grid.x = count_states(a) * brolly_ceil_div(a->value_size, BROLLY_CHUNK_COLUMNS);
+  grid.threads *= BROLLY_CHUNK_STAGES(size);
   grid.shared_bytes = brolly_chunk_shared_bytes(BROLLY_CHUNK_SCAN, size);
   return brolly_emit(emitter, scan->kernel, grid, a, sizeof(*a));
 }
