@@ -137,6 +137,7 @@ DEVICE const T* address_or_zeros(const T* at, bool exists) {
   return (const T*)(exists ? wanted : (global_t)zeros);
 }
 
+DEVICE void prefetch(const void*) {}
 DEVICE void allow_next_kernel(void) {}
 DEVICE void wait_for_previous_kernel(void) {}
 
@@ -202,6 +203,11 @@ DEVICE uint32_t in_register(uint32_t bits) {
 }
 
 DEVICE void uncommon_path(void) {}
+
+// Brings a line to the L2 cache. All writes pass there, so an earlier kernel may yet write it.
+DEVICE void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
 
 // From sm_90 on a kernel starts while earlier ones still run. Until it has waited, it may read only
 // constants and must write no global memory. Every block must wait, or order is lost down the line.

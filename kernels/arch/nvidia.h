@@ -129,10 +129,6 @@ DEVICE uint32_t load_once(const uint8_t* global) {
 }
 
 // Brings a line into the L2 cache.
-DEVICE void prefetch(const void* global) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
-}
-
 // Reads a word that an earlier kernel may still be writing, past the multiprocessor's own cache.
 DEVICE int32_t load_latest(const int32_t* global) {
   int32_t value;

@@ -195,9 +195,21 @@ DEVICE void convolve_short(const brolly_causal_conv_t& a, const Channel& c) {
   }
 }
 
+// Since the last step, the weights have driven the filter and the state out of the cache.
+DEVICE void prefetch_operands(const brolly_causal_conv_t& a) {
+  int64_t item = (int64_t)block_x() * BROLLY_PORTABLE_THREADS + thread_index();
+  int size = a.type == BROLLY_TYPE_F32 ? 4 : 2;
+  if (item < a.channels) prefetch((const char*)a.weight + item * a.taps * size);
+  if (a.past.data && a.history && item < (int64_t)a.sequences.count * a.channels) {
+    prefetch((const char*)a.past.data + item * a.history * size);
+  }
+}
+
 #define INSTANCE(name, function)                                           \
   KERNEL(name, BROLLY_PORTABLE_THREADS, 2, const brolly_causal_conv_t a) { \
-    begin_kernel();                                                        \
+    allow_next_kernel();                                                   \
+    prefetch_operands(a);                                                  \
+    wait_for_previous_kernel();                                            \
     Channel channel;                                                       \
     if (find_channel(a, channel)) function(a, channel);                    \
   }

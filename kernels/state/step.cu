@@ -148,13 +148,30 @@ DEVICE void normalise_if_last(const brolly_linear_attention_t& a, brolly_token_s
   }
 }
 
+// Since the last step, the weights have driven all these out of the cache.
+template <typename Slab>
+DEVICE void prefetch_operands(const brolly_linear_attention_t& a, const Slab& slab) {
+  NO_UNROLL for (int turn = 0; a.past && turn < Slab::SHARE; ++turn) {
+    auto place = slab.place(turn);
+    if (place.count > 0) prefetch(address_of(a.past, a.state_type, place.at));
+  }
+  int column = thread_index() * PIECE;
+  if (a.arrivals && column < a.value_size) prefetch(address_of(a.norm.weight, a.type, column));
+  if (a.decay_bias && thread_index() == 0) {
+    prefetch(a.decay_bias + slab.head);
+    prefetch(a.decay_scale + slab.head);
+  }
+}
+
 template <int PIECES, int SHARE>
 DEVICE void step_through(const brolly_linear_attention_t& a) {
   constexpr int COLUMNS = SHARE * TEAM;
   using Operands = Step<PIECES, COLUMNS>;
   using Slab = StateSlab<Operands::KEYS, COLUMNS, THREADS>;
-  begin_kernel();
+  allow_next_kernel();
   Slab slab(a, (float*)dynamic_shared());
+  prefetch_operands(a, slab);
+  wait_for_previous_kernel();
   // Until the first steps are staged, these registers hold the bits of the past as it was fetched.
   float8 state[SHARE][PIECES];
   static_assert(Slab::SHARE == SHARE * PIECES);
@@ -209,8 +226,9 @@ DEVICE void step_through(const brolly_linear_attention_t& a) {
     slab.set(column + i / PIECES, first_key(i % PIECES), state[i / PIECES][i % PIECES]);
   }
   block_barrier();
-  slab.store();
+  // The arrival would wait for the state's stores, if it came after them.
   if (a.arrivals) normalise_if_last(a, sequence, slab.state, slab.head, slab.slabs);
+  slab.store();
 }
 
 #define INSTANCE(name, pieces, share)                                              \

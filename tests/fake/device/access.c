@@ -314,11 +314,19 @@ void* fake_check_memset(void* target, int value, size_t size) {
   return memset(target, value, size);
 }
 
-int32_t fake_load_racing(const int32_t* address) {
+static void check_racing_read(const void* address, size_t size, const void* site) {
   bool had_waited = has_waited;
   has_waited = true;
-  check_range(address, sizeof *address, false, CALLER);
+  check_range(address, size, false, site);
   has_waited = had_waited;
+}
+
+void fake_prefetch(const void* address) {
+  check_racing_read(address, 1, CALLER);
+}
+
+int32_t fake_load_racing(const int32_t* address) {
+  check_racing_read(address, sizeof *address, CALLER);
   int32_t value = *address;
   size_t offset = (uintptr_t)address - arena.base;
   if (!has_waited && grid.chain && offset < FAKE_ARENA_BYTES &&

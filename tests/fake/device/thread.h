@@ -45,6 +45,8 @@ __attribute__((const)) unsigned char* fake_dynamic_shared(void);
 // A fault unless the pointer is into the block's shared memory.
 uint32_t fake_shared_address(const void* pointer);
 void fake_wait_for_previous_kernel(void);
+// Only checks that the address is valid.
+void fake_prefetch(const void* address);
 // A load that may race with an earlier kernel. It gives poison if it does.
 int32_t fake_load_racing(const int32_t* address);
 

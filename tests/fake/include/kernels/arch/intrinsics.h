@@ -123,6 +123,10 @@ DEVICE void specialise(bool, Body body) {
   body();
 }
 
+DEVICE void prefetch(const void* global) {
+  fake_prefetch(global);
+}
+
 DEVICE void allow_next_kernel(void) {}
 DEVICE void wait_for_previous_kernel(void) {
   fake_wait_for_previous_kernel();

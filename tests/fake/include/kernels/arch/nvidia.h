@@ -62,10 +62,6 @@ DEVICE uint32_t load_once(const uint8_t* global) {
   return *global;
 }
 
-DEVICE void prefetch(const void* global) {
-  (void)*(const volatile uint8_t*)global;
-}
-
 DEVICE int32_t load_latest(const int32_t* global) {
   return fake_load_racing(global);
 }
