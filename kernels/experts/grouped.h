@@ -42,6 +42,12 @@ struct GroupedGemm : brolly_gemm_t {
   }
 };
 
+// Keeps a block that takes job after job from loading the rows past each group.
+template <typename A>
+DEVICE void end_at_job(const GroupedGemm& g, const Job& job, A& a) {
+  a.loader.rows -= g.m - g.grouped.groups[job.tile].end_row;
+}
+
 template <brolly_loader_t LOADER, int M, int N, int DEPTH>
 DEVICE Job find_job(const GroupedGemm& g, int index) {
   int column = brolly_take_digit(&index, g.grouped.column_tiles) * N;

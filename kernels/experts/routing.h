@@ -14,10 +14,17 @@ DEVICE int32_t key_of_logit(float logit) {
 }
 
 // An expert's rank is the number that come before it. Ranks are distinct whatever the logits, so
-// each choice is written once. `keys` is shared memory for a word an expert.
+// each choice is written once. `keys` is shared memory for two words an expert, and one more.
+//
+// Most experts have k before them among the first few. The others are listed, in any order, and
+// ranked among themselves, since whatever comes before one of them is listed too.
 DEVICE void route_token(const brolly_route_t* a, int64_t token, int thread, int threads,
                         int32_t* keys) {
+  enum { FIRST_FEW = 48 };
   int64_t start = token * a->experts;
+  int32_t* listed = keys + a->experts;
+  int32_t* listed_count = listed + a->experts;
+  if (thread == 0) *listed_count = 0;
   brolly_choice_t* choices = a->choices + token * a->k;
   float top = -__builtin_inff();
   for (int e = thread; e < a->experts; e += threads) {
@@ -26,13 +33,22 @@ DEVICE void route_token(const brolly_route_t* a, int64_t token, int thread, int 
     top = logit > top ? logit : top;
   }
   top = max_over_threads(top, threads);
+  int few = a->experts < FIRST_FEW ? a->experts : FIRST_FEW;
+  for (int e = thread; e < a->experts; e += threads) {
+    int32_t key = keys[e];
+    int rank = 0;
+    for (int other = 0; other < few; ++other) rank += keys[other] + (other < e) > key;
+    if (rank < a->k) listed[count_one(listed_count)] = e;
+  }
+  block_barrier();
+  int count = *listed_count;
   float total = 0;
   for (int e = thread; e < a->experts; e += threads) {
     float weight = a->weights ? load_float(a->weights, a->type, start + e)
                               : fast_exp(load_float(a->logits, a->type, start + e) - top);
     int32_t key = keys[e];
     int rank = 0;
-    for (int other = 0; other < a->experts; ++other) rank += keys[other] + (other < e) > key;
+    for (int i = 0; i < count; ++i) rank += keys[listed[i]] + (listed[i] < e) > key;
     if (rank < a->k) {
       choices[rank].expert = e;
       choices[rank].weight = weight;
@@ -52,12 +68,28 @@ DEVICE int32_t count_groups(const brolly_sort_choices_t* a, int32_t rows) {
   return rows;
 }
 
+// One block sorts, so each of its threads loads so many choices at once.
+enum { CHOICES_AT_ONCE = 8 };
+
+// Those from `first` on, `step` apart. The last choice stands in for any past it.
+DEVICE void load_experts(const brolly_sort_choices_t* a, int first, int step, int32_t* experts) {
+  UNROLL for (int i = 0; i < CHOICES_AT_ONCE; ++i) {
+    experts[i] = a->choices[i * step < a->count - first ? first + i * step : a->count - 1].expert;
+  }
+}
+
 // A counting sort. `counts` is shared memory for two words an expert.
 DEVICE void sort_choices(const brolly_sort_choices_t* a, int thread, int threads, int32_t* counts) {
   int32_t* next_rows = counts + a->experts;
   for (int e = thread; e < a->experts; e += threads) counts[e] = 0;
   block_barrier();
-  for (int i = thread; i < a->count; i += threads) count_one(&counts[a->choices[i].expert]);
+  int32_t experts[CHOICES_AT_ONCE];
+  for (int first = thread; first < a->count; first += CHOICES_AT_ONCE * threads) {
+    load_experts(a, first, threads, experts);
+    UNROLL for (int i = 0; i < CHOICES_AT_ONCE; ++i) {
+      if (i * threads < a->count - first) count_one(&counts[experts[i]]);
+    }
+  }
   block_barrier();
   int32_t row = 0;
   int32_t group = 0;
@@ -77,12 +109,17 @@ DEVICE void sort_choices(const brolly_sort_choices_t* a, int thread, int threads
     if (e == a->experts - 1) *a->group_count = at;
   }
   block_barrier();
-  for (int i = thread; i < a->count; i += threads) {
-    int32_t token = i;
-    brolly_take_digit(&token, a->k);
-    row = count_one(&next_rows[a->choices[i].expert]);
-    a->rows[i] = row;
-    a->tokens[row] = token;
+  for (int first = thread; first < a->count; first += CHOICES_AT_ONCE * threads) {
+    load_experts(a, first, threads, experts);
+    UNROLL for (int i = 0; i < CHOICES_AT_ONCE; ++i) {
+      if (i * threads >= a->count - first) break;
+      int32_t choice = first + i * threads;
+      int32_t token = choice;
+      brolly_take_digit(&token, a->k);
+      row = count_one(&next_rows[experts[i]]);
+      a->rows[choice] = row;
+      a->tokens[row] = token;
+    }
   }
 }
 

@@ -63,9 +63,14 @@ DEVICE int start_weight(const brolly_gemm_t& g, const Job& job, ring_t ring) {
   return steps;
 }
 
-template <typename Tiles, typename A, typename B>
-DEVICE void fill_stages(const brolly_gemm_t& g, const Job& job, int started, ring_t& ring) {
+// Other kinds of Problem have jobs that end before their tile does.
+template <typename A>
+DEVICE void end_at_job(const brolly_gemm_t&, const Job&, A&) {}
+
+template <typename Tiles, typename A, typename B, typename Problem>
+DEVICE void fill_stages(const Problem& g, const Job& job, int started, ring_t& ring) {
   A a(g, job, filling_thread(), 0);
+  end_at_job(g, job, a);
   B b(g, job, filling_thread(), 0);
   if constexpr (Tiles::IS_PACKED) b.skip(started);
   NO_UNROLL for (int step = 0; step < job.steps; ++step, ring.advance()) {

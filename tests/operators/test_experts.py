@@ -160,6 +160,16 @@ def test_more_choices_than_one_batch_takes(brolly):
     check(brolly, Mixture(32, 32, attributes={"k": 4}), counts=[8200])
 
 
+def test_the_first_experts_may_be_the_best_the_worst_or_tied(brolly):
+    mixture = Mixture(32, 32, 300, attributes={"k": 8})
+    graph, model = build(mixture)
+    rising = np.linspace(-2, 2, 300)
+    logits = np.array([rising, -rising, rising.round(), -rising.round()], np.float16)
+    x = graph.random(len(logits), 32)
+    (actual,) = brolly.run(brolly.session(model), {"input0": x, "input1": logits})
+    assert_close(actual, mixture.result(x, logits))
+
+
 @pytest.mark.parametrize("tokens", [4, 150])
 def test_uneven_and_bad_logits(brolly, tokens):
     """Ties go to the first experts, so those get every token. A NaN spoils its own token alone."""

@@ -131,7 +131,7 @@ static brolly_status_t emit_route(brolly_emitter_t* emitter, const brolly_route_
                                brolly_cpu_blocks(emitter->target, route->tokens, comparisons))
                   : route->tokens,
       .threads = BROLLY_SIMPLE_THREADS,
-      .shared_bytes = route->experts * (int32_t)sizeof(int32_t)};
+      .shared_bytes = (2 * route->experts + 1) * (int32_t)sizeof(int32_t)};
   return brolly_emit(emitter, on_cpu ? BROLLY_KERNEL_cpu_expert_route : BROLLY_KERNEL_expert_route,
                      grid, route, sizeof(*route));
 }
