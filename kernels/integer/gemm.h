@@ -149,11 +149,17 @@ struct CodeSums {
   }
 };
 
+// The thread's columns of a tile that has N.
+template <brolly_loader_t LOADER, int N>
+DEVICE CodeOutputs<LOADER> load_code_outputs(const brolly_integer_gemm_t& p, const Job& job) {
+  return {p, job.batch, job.column + (int)((unsigned)thread_index() % (N / PIECE)) * PIECE};
+}
+
 // Joins the splits and stores the tile, HEIGHT rows at a time. With all of them at once, the sums'
-// registers are free for the epilogue.
-template <brolly_loader_t LOADER, int HEIGHT, typename Matrix, int M, int N>
+// registers are free for the epilogue. `find_outputs` gives what load_code_outputs does.
+template <int HEIGHT, typename Matrix, int M, int N, typename Find>
 DEVICE void finish_code_tile(const brolly_integer_gemm_t& p, const Job& job,
-                             CodeSums<Matrix, M, N>& sums) {
+                             CodeSums<Matrix, M, N>& sums, Find find_outputs) {
   constexpr int PITCH = CodeSums<Matrix, M, N>::PITCH;
   constexpr unsigned ROW_PIECES = N / PIECE;
   if (p.gemm.schedule.counters && !sums.join(p.gemm.schedule, job)) return;
@@ -161,7 +167,7 @@ DEVICE void finish_code_tile(const brolly_integer_gemm_t& p, const Job& job,
   block_barrier();  // nobody still reads the operands
   sums.template stage<HEIGHT>(0, staged);
   int column = (int)(thread_index() % ROW_PIECES) * PIECE;
-  CodeOutputs<LOADER> outputs(p, job.batch, job.column + column);
+  auto outputs = find_outputs();
   NO_UNROLL for (int first = 0;;) {
     block_barrier();
     NO_UNROLL for (int row = (int)(thread_index() / ROW_PIECES); row < HEIGHT;

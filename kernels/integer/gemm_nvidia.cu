@@ -58,6 +58,10 @@ DEVICE void multistage_integer_gemm(const brolly_integer_gemm_t& p) {
     if (step < job.steps) start_copies(a, find_stage<M, N>(step).a);
     commit_copies();
   }
+  // Small tiles are bound by latency, and have the registers to load the epilogue's operands now.
+  constexpr bool LOADS_EARLY = M * N <= 64 * 64;
+  auto load_outputs = [&]() INLINED { return load_code_outputs<LOADER, N>(p, job); };
+  auto early = load_outputs();
   CodeSums<IntegerMatrix, M, N> sums = {};
   int index = 0;
   NO_UNROLL for (int left = job.steps; left > 0; --left) {
@@ -82,7 +86,7 @@ DEVICE void multistage_integer_gemm(const brolly_integer_gemm_t& p) {
   allow_next_kernel();
   // Finding the job again spares the loop its registers.
   job = find_job<LOADER, M, N, PAIRS>(p.gemm, (int)in_register(block_x()));
-  finish_code_tile<LOADER, M>(p, job, sums);
+  finish_code_tile<M>(p, job, sums, [&]() INLINED { return LOADS_EARLY ? early : load_outputs(); });
 }
 
 #define INSTANCE(name, loader, m, n, stages, blocks, rate)            \

@@ -1,5 +1,6 @@
 // ROW(name, chips, loader, tile m and n, stages, resident blocks, multiply-adds a cycle)
 ROW(mma_gemm_i8_128x128, AMPERE, STRIDED, 128, 128, 2, 2, 2200)
 ROW(mma_gemm_i8_64x64, NVIDIA, STRIDED, 64, 64, 4, 2, 1300)
+ROW(mma_gemm_i8_32x64, AMPERE, STRIDED, 32, 64, 8, 2, 1000)
 ROW(mma_gemm_i8_im2col_128x128, AMPERE, IM2COL, 128, 128, 2, 2, 1660)
 ROW(mma_gemm_i8_im2col_64x64, NVIDIA, IM2COL, 64, 64, 4, 2, 1200)

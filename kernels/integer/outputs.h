@@ -30,6 +30,9 @@ struct CodeOutputs {
   const brolly_integer_gemm_t& p;
   int64_t first_a;
   OutputPlace place;  // of row 0
+  // Of a's first line. Most have the same for all.
+  uint32_t a_zero;
+  float a_scale;
   coders_t coders;
   columns_t columns;
   uint32_t b_sums[PIECE];
@@ -38,6 +41,8 @@ struct CodeOutputs {
       : p(problem),
         first_a(IS_IMAGE ? 0 : brolly_batch_offset(&p.gemm.batches, 0, batch)),
         place(find_outputs<false>(p.gemm, IS_IMAGE, batch, 0, p.gemm.m, column)),
+        a_zero(brolly_line_zero(&p.codes.a, first_a, 0)),
+        a_scale(brolly_line_scale(&p.codes.a, first_a, 0)),
         coders(load_coders(&p.codes)),
         columns(),
         b_sums() {
@@ -54,12 +59,13 @@ struct CodeOutputs {
   DEVICE_METHOD void store(int row, uint32_t (&sums)[PIECE], uint32_t a_sum,
                            uint32_t loaded) const {
     if (place.columns <= 0 || row >= p.gemm.m) return;
-    uint32_t zero = brolly_line_zero(&p.codes.a, first_a, row);
+    const brolly_code_operand_t& a = p.codes.a;
+    uint32_t zero = a.zeros.line_step ? brolly_line_zero(&a, first_a, row) : a_zero;
     uint32_t terms = IS_IMAGE ? loaded : p.terms;
-    a_sum -= terms * zero + (loaded - terms) * p.codes.a.shift;
+    a_sum -= terms * zero + (loaded - terms) * a.shift;
     FOR_LANES(i, PIECE) sums[i] -= zero * b_sums[i] + columns.zeros[i] * a_sum;
     finish_sums(&p.gemm.epilogue, &p.codes, &coders, &columns, sums,
-                brolly_line_scale(&p.codes.a, first_a, row),
+                a.scales.line_step ? brolly_line_scale(&a, first_a, row) : a_scale,
                 place.at + (int64_t)row * p.gemm.epilogue.columns);
   }
 };

@@ -42,7 +42,8 @@ DEVICE void staged_integer_gemm(const brolly_integer_gemm_t& p) {
     shared_barrier();  // this stage is whole, and nobody still reads the other
     sums.multiply(stage, 0);
   }
-  finish_code_tile<LOADER, BROLLY_STAGED_SUM_ROWS>(p, job, sums);
+  finish_code_tile<BROLLY_STAGED_SUM_ROWS>(
+      p, job, sums, [&]() INLINED { return load_code_outputs<LOADER, N>(p, job); });
 }
 
 // The unit defines IntegerMatrix.
