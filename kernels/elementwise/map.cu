@@ -114,8 +114,23 @@ DEVICE void map_wide_step(brolly_map_step_t step, brolly_type_t type, Register<W
   }
 }
 
+template <typename Word, int N>
+DEVICE void cast_item(const brolly_map_t& map, int item) {
+  const brolly_map_input_t& x = map.inputs[0];
+  brolly_cursor_t cursor = brolly_cursor(item);
+  int first = 0;
+  KEEP_ROLLED for (int axis = 0; axis < map.iterator.rank; ++axis) {
+    first += brolly_advance_short(&map.iterator, &cursor, axis) * x.strides[axis];
+  }
+  int count = cursor.count * map.lane_elements;
+  Register<Word, N> value;
+  load(value, {x.access, first, count});
+  map_cast(value, x.access.type, (brolly_type_t)map.program.steps[1].type);
+  store(value, {map.y, (int)cursor.at * map.lane_elements, count});
+}
+
 template <typename Word, int N, bool TAKES_WIDE>
-DEVICE void map_item(const brolly_map_t& map, int item) {
+DEVICE void chain_item(const brolly_map_t& map, int item) {
   brolly_cursor_t cursor = brolly_cursor(item);
   int firsts[BROLLY_MAP_MAX_INPUTS] = {};
   KEEP_ROLLED for (int axis = 0; axis < map.iterator.rank; ++axis) {
@@ -177,10 +192,19 @@ DEVICE void map_item(const brolly_map_t& map, int item) {
   store(value, {map.y, (int)cursor.at * map.lane_elements, count});
 }
 
-#define INSTANCE(name, bits, lanes, blocks, takes_wide)                                \
-  KERNEL(name, BROLLY_SIMPLE_THREADS, blocks, const brolly_map_t a) {                  \
-    begin_kernel();                                                                    \
-    int item = block_x() * THREADS + thread_index();                                   \
-    if (item < (int)a.work.items) map_item<int##bits##_t, lanes, takes_wide>(a, item); \
+template <typename Word, int N, brolly_map_kind_t KIND>
+DEVICE void map_item(const brolly_map_t& map, int item) {
+  if constexpr (KIND == BROLLY_MAP_KIND_CAST) {
+    cast_item<Word, N>(map, item);
+  } else {
+    chain_item<Word, N, KIND == BROLLY_MAP_KIND_WIDE_CHAIN>(map, item);
+  }
+}
+
+#define INSTANCE(name, bits, lanes, blocks, kind)                                                  \
+  KERNEL(name, BROLLY_SIMPLE_THREADS, blocks, const brolly_map_t a) {                              \
+    begin_kernel();                                                                                \
+    int item = block_x() * THREADS + thread_index();                                               \
+    if (item < (int)a.work.items) map_item<int##bits##_t, lanes, BROLLY_MAP_KIND_##kind>(a, item); \
   }
 #include "kernels/elementwise/map.inc"

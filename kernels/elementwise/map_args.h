@@ -84,6 +84,15 @@ typedef struct brolly_map_program_t {
   int64_t step_count;
 } brolly_map_program_t;
 
+// The programs that a GPU's kernel takes.
+typedef enum brolly_map_kind_t {
+  BROLLY_MAP_KIND_CHAIN,
+  BROLLY_MAP_KIND_WIDE_CHAIN,  // with float64 and uint64
+  // One input and one cast. With no operand to hold, more threads fit, which bytes need in order to
+  // keep memory busy.
+  BROLLY_MAP_KIND_CAST,
+} brolly_map_kind_t;
+
 // On a GPU, a thread's lanes are vectors of BROLLY_MAP_VECTOR elements. Steps count elements.
 typedef struct brolly_map_access_t {
   void* data;

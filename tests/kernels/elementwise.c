@@ -55,6 +55,27 @@ static void check_map(trial_t* trial, int round) {
   }
 }
 
+// Within a range that every type holds.
+static void check_cast(trial_t* trial, int round) {
+  static const brolly_type_t types[] = {BROLLY_TYPE_U8,   BROLLY_TYPE_I8,  BROLLY_TYPE_F16,
+                                        BROLLY_TYPE_BF16, BROLLY_TYPE_I32, BROLLY_TYPE_F32};
+  brolly_type_t from = types[round % 6];
+  brolly_type_t to = types[round / 6];
+  brolly_shape_t shape = {2, {3, 9000 + round % 5}};
+  operand_t x = draw_operand(trial, from, shape, 0, 120);
+  brolly_node_t node = {.op = BROLLY_OP_MAP,
+                        .params.map = brolly_map_program(BROLLY_MAP_CAST, from, to)};
+  operand_t y = run_node(trial, node, (const brolly_tensor_t*[]){&x.tensor}, 1, to);
+  FOR_ELEMENTS (y) {
+    double value = element_at(&x, at);
+    if (brolly_type_is_float(to)) {
+      trial_compare(trial, y.memory, index, value);
+    } else {
+      trial_compare_exactly(trial, y.memory, index, trunc(value));
+    }
+  }
+}
+
 // fp32's difference from a float64, which any rounding on the way would spoil.
 static void check_doubles(trial_t* trial, int round) {
   brolly_shape_t shape = draw_shape(trial, 1 + round % 3);
@@ -162,6 +183,7 @@ static void check_half_rotation(trial_t* trial, int round) {
 
 const drawn_case_t elementwise_cases[] = {
     {"elementwise/map", check_map, 60},
+    {"elementwise/cast", check_cast, 36},
     {"elementwise/doubles", check_doubles, 6},
     {"elementwise/power", check_long_formula, 4},
     {"elementwise/quantise", check_quantisation, 12},

@@ -18,11 +18,12 @@ typedef struct variant_t {
   int bits;
   int lanes;
   int resident;
-  bool takes_wide;
+  brolly_map_kind_t kind;
 } variant_t;
 
 static const variant_t variants[] = {
-#define ROW(name, chips, ...) {BROLLY_KERNEL_##name, __VA_ARGS__},
+#define ROW(name, chips, bits, lanes, resident, kind) \
+  {BROLLY_KERNEL_##name, bits, lanes, resident, BROLLY_MAP_KIND_##kind},
 #include "kernels/elementwise/map.inc"
 #undef ROW
 };
@@ -140,17 +141,23 @@ static const variant_t* choose_variant(const brolly_target_t* target,
   uint32_t types = held_types(program, operands);
   bool is_wide = types & (1u << BROLLY_TYPE_F64 | 1u << BROLLY_TYPE_U64);
   int bits = is_wide || types & (1u << BROLLY_TYPE_I64 | 1u << BROLLY_TYPE_U32) ? 64 : 32;
+  bool is_cast = program->step_count == 2 && program->steps[0].operand == 0 &&
+                 program->steps[1].op == BROLLY_MAP_CAST;
   for (const variant_t* variant = variants; variant < variants + BROLLY_COUNT_OF(variants);
        ++variant) {
-    double instructions = 60 + (40 + 4.0 * variant->lanes) * (double)program->step_count;
+    bool only_casts = variant->kind == BROLLY_MAP_KIND_CAST;
+    if (variant->bits != bits || (variant->kind == BROLLY_MAP_KIND_WIDE_CHAIN) != is_wide ||
+        (only_casts && !is_cast)) {
+      continue;
+    }
+    double decoding = only_casts ? 20 : 40;
+    double instructions = 60 + (decoding + 4.0 * variant->lanes) * (double)program->step_count;
     brolly_cost_t cost = {
         .blocks = brolly_ceil_div(count, (int64_t)variant->lanes * BROLLY_SIMPLE_THREADS),
         .resident = variant->resident,
         .busy = 2 * instructions,
         .latency = 4 * instructions + 500.0 * operands->count};
-    if (variant->bits == bits && variant->takes_wide == is_wide &&
-        brolly_offer(&selector, variant->kernel, cost))
-      chosen = variant;
+    if (brolly_offer(&selector, variant->kernel, cost)) chosen = variant;
   }
   return chosen;
 }
