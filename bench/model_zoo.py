@@ -106,13 +106,24 @@ def example(name: str, precision: str) -> Example:
     return model.eval().to(TYPES[precision]), x.to(TYPES[precision]) if x.is_floating_point() else x
 
 
+def narrow_filters(graph: Any) -> None:
+    """The exporter leaves float32 where it folds a batch norm into a convolution of bf16."""
+    import onnx_ir as ir
+
+    bfloat = ir.DataType.BFLOAT16
+    for node in graph:
+        for value in node.inputs[1:] if node.op_type == "Conv" else ():
+            if value and value.const_value is not None and value.const_value.dtype != bfloat:
+                array = value.const_value.numpy().astype(bfloat.numpy())
+                value.const_value, value.dtype = ir.tensor(array, name=value.name), bfloat
+
+
 def export(name: str, precision: str, path: Path) -> None:
     """Writes the model, and beside it its input, with the suffix .pt."""
     model, x = example(name, precision)
-    torch.onnx.export(
+    program = torch.onnx.export(
         model,
         (x,),
-        path,
         input_names=["x"],
         output_names=["y"],
         dynamo=True,
@@ -120,4 +131,7 @@ def export(name: str, precision: str, path: Path) -> None:
         # Earlier opsets have no convolution in bf16.
         opset_version=22 if precision == "bf16" else None,
     )
+    if precision == "bf16":
+        narrow_filters(program.model.graph)
+    program.save(path, external_data=True)
     torch.save(x, path.with_suffix(".pt"))
