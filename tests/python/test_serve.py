@@ -197,8 +197,15 @@ BAD_REQUESTS = [
 ]
 
 
-@on_cpu
-@pytest.mark.parametrize("rounds", [30, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "rounds",
+    [
+        pytest.param(30, marks=on_cpu),
+        pytest.param(1000, marks=[on_cpu, pytest.mark.slow]),
+        # On a GPU, a second thread sends the pieces while a batch runs.
+        pytest.param(60, marks=[pytest.mark.only_on("cuda"), pytest.mark.slow]),
+    ],
+)
 def test_bad_requests_and_hang_ups_harm_no_one_and_leak_nothing(serve, tiny, rounds):
     server = serve(tiny, "--bits=32", "--context=256", "--parallel=4")
     for path, body, status, cause in BAD_REQUESTS:
